@@ -1,0 +1,21 @@
+import torch
+from torch import Tensor, nn
+
+
+class OutputConv(nn.Conv2d):
+    """A generator's last convolution, which stays in fp32 under autocast.
+
+    The 8-bit mantissa of bf16 would round the output to steps of several HU.
+    """
+
+    def reset_parameters(self) -> None:
+        """Start near zero, which is air, so that early training has no noise to unlearn."""
+        nn.init.normal_(self.weight, std=0.01)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return self._conv_forward(input, self.weight, self.bias)
+        with torch.autocast(input.device.type, enabled=False):
+            return self._conv_forward(input.float(), self.weight, self.bias)

@@ -1,0 +1,96 @@
+"""The one axis order and world frame that all code works in.
+
+Images are MONAI ``MetaTensor``s: a channel axis, three spatial axes in any order, and an affine to RAS
+millimetres. Their *axial* form is (channel, slice, row, column), with slices counting towards the top of
+the head, rows towards the back and columns towards the patient's left, as in an axial DICOM image.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from nibabel import orientations
+
+AIR_HU = -1024
+MAX_HU = 3071
+
+#: The RAS directions of slices, rows and columns, one in each column.
+AXIAL_DIRECTIONS = np.array([[0.0, 0.0, -1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])
+
+
+@dataclass(frozen=True)
+class Axial:
+    """An image with its stored axes swapped and flipped to be as near to axial as they get."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+    @classmethod
+    def of(cls, image: MetaTensor) -> "Axial":
+        if not isinstance(image, MetaTensor) or image.ndim != 4:
+            raise ValueError(
+                f"expected a MetaTensor with a channel and three spatial axes, not a {type(image).__name__} "
+                f"of shape {tuple(image.shape)}"
+            )
+        voxels, affine = image.as_tensor().numpy(force=True), image.affine.numpy()
+        axes, flipped = _axial_order(affine.tobytes())
+        voxels = np.flip(voxels.transpose(0, *(axes + 1)), tuple(flipped + 1))
+        affine = affine[:, [*axes, 3]]
+        for axis in flipped:
+            affine[:, 3] += affine[:, axis] * (voxels.shape[axis + 1] - 1)
+            affine[:, axis] *= -1
+        return cls(voxels, affine)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.voxels.shape[1:]
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def slice_levels_mm(self) -> np.ndarray:
+        """The superior coordinate of each slice's centre."""
+        slices, rows, columns = self.shape
+        return self.affine[2, 0] * np.arange(slices) + self.affine[2, 1:] @ [rows // 2, columns // 2, 1]
+
+    def image(self, order_of: MetaTensor | None = None) -> MetaTensor:
+        """Return a ``MetaTensor`` in axial order, or with its axes ordered as another image's are."""
+        voxels, affine = self.voxels, self.affine
+        if order_of is not None:
+            axes, flipped = _axial_order(order_of.affine.numpy().tobytes())
+            affine = affine.copy()
+            for axis in flipped:
+                affine[:, 3] += affine[:, axis] * (self.shape[axis] - 1)
+                affine[:, axis] *= -1
+            stored = np.argsort(axes)
+            voxels = np.flip(voxels, tuple(flipped + 1)).transpose(0, *(stored + 1))
+            affine = affine[:, [*stored, 3]]
+        if min(voxels.strides) < 0:
+            voxels = voxels.copy(order="K")
+        return MetaTensor(torch.from_numpy(voxels), affine=torch.from_numpy(affine))
+
+
+def on_grid_of(image: MetaTensor, axial_voxels: np.ndarray) -> MetaTensor:
+    """Turn voxels that were computed from ``Axial.of(image)`` into an image stored as ``image`` is."""
+    result = Axial(axial_voxels, Axial.of(image).affine).image(order_of=image)
+    return result if image.is_cpu else MetaTensor(result.as_tensor().to(image.device), affine=result.affine)
+
+
+@lru_cache(maxsize=256)
+def _axial_order(affine: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Which stored axis serves as slice, row and column, and which of those three run backwards."""
+    in_axial_frame = np.eye(4)
+    in_axial_frame[:3, :3] = AXIAL_DIRECTIONS.T @ np.frombuffer(affine).reshape(4, 4)[:3, :3]
+    nearest, sign = orientations.io_orientation(in_axial_frame).T
+    axes = np.argsort(nearest)
+    return axes, np.flatnonzero(sign[axes] < 0)
+
+
+def last_row(mask: np.ndarray) -> np.ndarray:
+    """For each column of each slice of (slice, row, column), its most posterior set row, or −1."""
+    numbers = np.arange(1, mask.shape[1] + 1, dtype=np.int16)[:, None]
+    return np.stack([(plane * numbers).max(axis=0) for plane in mask]) - 1

@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from custom_transforms.axial import AIR_HU, Axial, on_grid_of
+from custom_transforms.base import Data, KeyedTransform, Keys
+from custom_transforms.morphology import closed, disc, filled_to_edges
+
+TISSUE_ABOVE_HU = -400
+
+_SHELL_MM = 2.5  # masks, head rests and couch skins are thinner than twice this
+_CORE_MM = 9.0  # every part of the body is somewhere thicker than twice this
+
+
+@dataclass(kw_only=True, eq=False)
+class CTBodyMaskd(KeyedTransform):
+    """Set everything outside the body to air: the couch, the head rest and the immobilisation mask.
+
+    The body is ``body_key`` where the data has it. Otherwise it is found in the CT, and added there.
+
+    >>> import torch; from monai.data import MetaTensor
+    >>> ct = torch.full((1, 60, 60, 1), -1000.0); ct[:, 10:50, 15:55] = 0; ct[:, :, 4:7] = 200  # a couch
+    >>> CTBodyMaskd()({"ct": MetaTensor(ct)})["ct"][0, 30, [5, 30], 0].tolist()
+    [-1024.0, 0.0]
+    """
+
+    keys: Keys = ("ct",)
+    body_key: str = "body"
+
+    def __call__(self, data: Data) -> Data:
+        data = dict(data)
+        for key in self.key_iterator(data):
+            ct = Axial.of(data[key])
+            if self.body_key not in data:
+                data[self.body_key] = on_grid_of(data[key], ct_body(ct)[None])
+            body = Axial.of(data[self.body_key]).voxels
+            data[key] = on_grid_of(data[key], np.where(body, ct.voxels.clip(min=AIR_HU), AIR_HU))
+        return data
+
+
+def ct_body(ct: Axial) -> np.ndarray:
+    """The body as a mask of (slice, row, column), with lungs, gas and arms."""
+    _, row_mm, column_mm = ct.spacing_mm
+    shell, core = (disc(radius_mm, row_mm, column_mm) for radius_mm in (_SHELL_MM, _CORE_MM))
+    dense = np.greater(ct.voxels[0], TISSUE_ABOVE_HU, order="C").view(np.uint8)
+    thick = np.stack([cv2.morphologyEx(plane, cv2.MORPH_OPEN, shell) for plane in dense])
+    cores = np.stack([cv2.erode(plane, core, borderValue=(0,)) for plane in thick]).view(bool)
+    pieces, count = ndimage.label(thick)
+    has_core = np.zeros(count + 1, np.uint8)
+    has_core[pieces[cores]] = 1
+    # Opening rounded off the ears and the nose, and a pixel's growth gives their edges back.
+    one_pixel = np.ones((3, 3), np.uint8)
+    return np.stack(
+        [
+            filled_to_edges(closed(cv2.dilate(has_core[piece], one_pixel) & plane, shell))
+            for piece, plane in zip(pieces, dense, strict=True)
+        ]
+    ).view(bool)

@@ -1,0 +1,71 @@
+"""Bring the arbitrary units of MR to a fixed range, in which the background is 0."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from custom_transforms.axial import Axial, on_grid_of
+from custom_transforms.base import Data, KeyedTransform, Keys, require_number
+
+
+@dataclass(kw_only=True, eq=False)
+class _MRWindow(KeyedTransform):
+    keys: Keys = ("mr",)
+    top: float = 1.0
+
+    @abstractmethod
+    def window(self, signal: np.ndarray) -> tuple[float, float]:
+        """The signals that become 0 and ``top``."""
+
+    def __call__(self, data: Data) -> Data:
+        data = dict(data)
+        mr, body = (Axial.of(data[key]).voxels for key in (self.keys[0], f"{self.keys[0]}_body"))
+        signal = mr[body > 0]
+        low, high = self.window(signal) if len(signal) else (0, 0)
+        for key in self.key_iterator(data):
+            scaled = np.subtract(Axial.of(data[key]).voxels, low, dtype=np.float32)
+            scaled *= self.top / (high - low) if high > low else 0
+            scaled.clip(0, self.top, out=scaled)
+            scaled *= Axial.of(data[f"{key}_body"]).voxels > 0
+            data[key] = on_grid_of(data[key], scaled)
+        return data
+
+
+@dataclass(kw_only=True, eq=False)
+class ZScoreMRd(_MRWindow):
+    """Z-score within ``<key>_body``, map ``z_range`` to [0, ``top``], and zero what is outside the body.
+
+    The first key gives the statistics for all, so a complete MR can be scaled as its truncated form is.
+
+    >>> import torch; from monai.data import MetaTensor
+    >>> mr = MetaTensor(torch.tensor([7.0, 10, 30]).view(1, 3, 1, 1))
+    >>> ZScoreMRd(z_range=(-2, 2))({"mr": mr, "mr_body": mr > 8})["mr"].flatten().tolist()
+    [0.0, 0.25, 0.75]
+    """
+
+    z_range: Sequence[float] = (-3.0, 5.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.shape(self.z_range) != (2,) or not self.z_range[0] < self.z_range[1]:
+            raise ValueError(f"z_range must be a range such as [-3, 5], not {self.z_range!r}")
+
+    def window(self, signal: np.ndarray) -> tuple[float, float]:
+        mean, deviation = float(signal.mean()), float(signal.std())
+        return mean + self.z_range[0] * deviation, mean + self.z_range[1] * deviation
+
+
+@dataclass(kw_only=True, eq=False)
+class PercentileMRd(_MRWindow):
+    """Map 0 to 0 and a percentile of ``<key>_body`` to ``top``, and zero what is outside the body."""
+
+    percentile: float = 99.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("percentile", self.percentile, low=50, high=100)
+
+    def window(self, signal: np.ndarray) -> tuple[float, float]:
+        return 0.0, float(np.percentile(signal, self.percentile))

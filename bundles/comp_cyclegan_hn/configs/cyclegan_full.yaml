@@ -1,0 +1,3 @@
+# The paper's baseline cycleGAN-full: a plain cycleGAN, trained and validated on complete MR.
+truncation_mm: [0.0, 0.0]
+val_truncation_mm: 0.0

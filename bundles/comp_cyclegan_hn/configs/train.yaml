@@ -1,0 +1,157 @@
+# The Comp-cycleGAN as published. The other files here are overlays that change a few of these entries.
+
+# ---- Settings
+dataset_dir: null                      # CASES/<case>/{mr,ct}, and optionally body and contour
+output_dir: $@bundle_root + '/models'  # receives model.pt and tensorboard/
+max_epochs: 200                        # training stops at whichever limit comes first
+max_minutes: null
+fold: 0                                # which share of the patients is held out for validation
+num_folds: 5
+patient_pattern: null                  # a regular expression for the patient's part of a case's name
+seed: 0                                # of the folds, the weights and every random draw
+device: auto                           # or cpu, cuda:0, ...
+precision: auto                        # or fp32, bf16
+pretrained: null                       # a model.pt whose generator is the starting point
+batch_size: 1
+learning_rate: 2.0e-4
+spacing_mm: 1.1719                     # of the network's pixels
+patch_size: [256, 256]                 # rows (front to back) and columns
+widths: [32, 64, 128, 256, 512]        # of the generators' levels
+discriminator_width: 64                # of their first layer; it doubles three times
+cycle_weight: 10.0
+identity_weight: 5.0
+real_mr: complete_mr                   # what the cycle returns to, and the MR discriminator takes as real
+unpaired: false                        # draw each CT slice independently of the MR slice
+complete_only: true                    # leave out MRs that the scanner cut off: they would teach flat heads
+with_contour: false                    # give the generator the body's contour as a second channel
+setup_error_mm: 2.0                    # how far a contour that is made from the body may be off
+truncation_mm: [5.0, 25.0]             # the range of the simulated cuts
+room_behind_mm: 40.0                   # the most that can be restored
+head_above_mm: null                    # the lower edge of the mandible (superior coordinate); null finds it
+val_truncation_mm: 25.0                # validation cuts at one plane, this deep
+val_interval: 1                        # the fewest epochs between validations
+max_validations: 10
+
+# ---- From the scanner's images to the network's
+grid:
+  _target_: custom_transforms.AxialGridd
+  keys: [mr, ct, body, contour]
+  allow_missing_keys: true
+  spacing_mm: "@spacing_mm"
+  room_behind_mm: "@room_behind_mm"
+find_head: {_target_: custom_transforms.FindHeadd, head_above_mm: "@head_above_mm"}
+augmentation: []
+setup_error:
+  _target_: custom_transforms.RandSetupErrord
+  _disabled_: $not @with_contour
+  max_shift_mm: "@setup_error_mm"
+keep_complete_mr: {_target_: CopyItemsd, keys: mr, names: complete_mr}
+truncation: {_target_: custom_transforms.RandTruncatePosteriord, depth_mm: "@truncation_mm"}
+preprocessing:  # sees the truncated MR alone, and is stored in the model for inference
+  - {_target_: custom_transforms.MRBodyMaskd, keys: [mr, complete_mr], allow_missing_keys: true}
+  - {_target_: custom_transforms.ZScoreMRd, keys: [mr, complete_mr], allow_missing_keys: true, top: 2.0}
+ct_scale: {_target_: custom_transforms.ScaleHUd, top: 2.0}
+patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", room_behind_mm: "@room_behind_mm"}
+
+# ---- The method
+in_channels: $2 if @with_contour else 1
+network_def: {_target_: custom_networks.ResidualUNet, in_channels: "@in_channels", widths: "@widths"}
+method:
+  _target_: synthetic_ct.training.CompCycleGAN
+  mr_to_ct: "@network_def"
+  ct_to_mr: {_target_: custom_networks.ResidualUNet, widths: "@widths"}
+  ct_discriminator:
+    _target_: PatchDiscriminator
+    spatial_dims: 2
+    in_channels: 1
+    channels: "@discriminator_width"
+    norm: null
+    bias: true
+  mr_discriminator: "%method#ct_discriminator"
+  cycle_weight: "@cycle_weight"
+  identity_weight: "@identity_weight"
+  real_mr: "@real_mr"
+  optimizer: {_target_: torch.optim.Adam, _mode_: callable, lr: "@learning_rate", betas: [0.5, 0.999], fused: true}
+schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}
+
+# ---- Engines
+bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
+runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+folds:
+  _target_: synthetic_ct.data.Folds
+  cases: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+  fold: "@fold"
+  num_folds: "@num_folds"
+  seed: "@seed"
+  patient_pattern: "@patient_pattern"
+model:
+  _target_: synthetic_ct.inference.Model
+  bundle: "@_meta_#name"
+  network: "@network_def"
+  grid: "@grid"
+  preprocessing: "@preprocessing"
+  patches: "@patches"
+  ct_scale: "@ct_scale"
+  with_contour: "@with_contour"
+board: {_target_: synthetic_ct.training.TensorBoard, output_dir: "@output_dir"}
+keep_best: {_target_: synthetic_ct.training.KeepBest, output_dir: "@output_dir"}
+
+train:
+  preprocessing: ["@augmentation", "@setup_error", "@keep_complete_mr", "@truncation", "@preprocessing", "@ct_scale"]
+  dataset:
+    _target_: synthetic_ct.data.SliceDataset
+    data: $@folds.training
+    with_contour: "@with_contour"
+    complete_only: "@complete_only"
+    grid: "@grid"
+    find_head: "@find_head"
+    transform: "@train#preprocessing"
+    patches: "@patches"
+  inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches"}
+  handlers:
+    - {_target_: synthetic_ct.training.Progress, board: "@board"}
+    - _target_: synthetic_ct.training.Validation
+      validator: "@validate#evaluator"
+      interval: "@val_interval"
+      max_validations: "@max_validations"
+  trainer:
+    _target_: synthetic_ct.training.Trainer
+    method: "@method"
+    schedule: "@schedule"
+    pretrained: "@pretrained"
+    batches:
+      _target_: synthetic_ct.data.SliceBatches
+      dataset: "@train#dataset"
+      batch_size: "@batch_size"
+      seed: "@seed"
+      unpaired: "@unpaired"
+    runtime: "@runtime"
+    max_epochs: "@max_epochs"
+    max_minutes: "@max_minutes"
+    train_handlers: "@train#handlers"
+
+validate:
+  dataset: {_target_: synthetic_ct.data.Pairs, data: $@folds.validation, with_contour: "@with_contour"}
+  handlers: ["@board", "@keep_best"]
+  evaluator:
+    _target_: synthetic_ct.evaluation.Evaluator
+    dataset: "@validate#dataset"
+    truncation: {_target_: custom_transforms.TruncatePosteriord, depth_mm: "@val_truncation_mm"}
+    find_head: "@find_head"
+    setup_error: "@setup_error"
+    synthesizer:
+      _target_: synthetic_ct.inference.Synthesizer
+      model: "@model"
+      inferer: "@train#inferer"
+      runtime: "@runtime"
+      postprocessing: {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm"}
+    val_handlers: "@validate#handlers"
+
+initialize: [{_target_: synthetic_ct.workflow.check_command}]
+training:
+  - _target_: synthetic_ct.workflow.check_command
+  - {_target_: monai.utils.set_determinism, seed: "@seed"}
+  - $@keep_best.check()
+  - $@train#trainer.prepare(@validate#dataset)
+  - $@train#trainer.run()
+run: ["@training"]

@@ -1,0 +1,30 @@
+# Our own recipe for registered pairs: a small generator, trained on the CT itself from truncated MR.
+max_minutes: 60
+max_epochs: 10000
+batch_size: 4
+learning_rate: 3.0e-3
+spacing_mm: 1.0
+patch_size: [256, 192]
+widths: [32, 48, 64, 96, 128]
+truncation_mm: [2.0, 32.0]
+complete_only: false  # the CT behind a real cut is as good a target as any
+
+augmentation:
+  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, body, contour], allow_missing_keys: true}
+  - _target_: custom_transforms.RandMRContrastd
+keep_complete_mr: null
+truncation:
+  _target_: custom_transforms.RandTruncatePosteriord
+  depth_mm: "@truncation_mm"
+  prob: 0.8
+  plane_prob: 0.5
+  max_tilt_deg: 20.0
+
+network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", widths: "@widths"}
+method:
+  _target_: synthetic_ct.training.Paired
+  generator: "@network_def"
+  loss: {_target_: torch.nn.L1Loss}
+  optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
+schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}
++train#handlers: [{_target_: synthetic_ct.training.FreezeBatchNorm}]

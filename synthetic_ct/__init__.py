@@ -1,0 +1,3 @@
+"""The components behind the MR-to-CT bundles."""
+
+__version__ = "0.1.0.dev0"

@@ -1,0 +1,1 @@
+"""The command line, and what is not a bundle workflow."""

@@ -1,0 +1,80 @@
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import cv2
+import numpy as np
+
+from synthetic_ct.errors import InputError
+
+# Corners on a lattice keep a network's strides in step from slice to slice, so its output does not flicker.
+_LATTICE = 16
+
+
+@dataclass(kw_only=True)
+class Patches:
+    """Where a network looks in an axial slice: patches of ``size`` (rows, columns), centred on the body.
+
+    The body that the MR shows counts with ``room_behind_mm`` added at its back. Where that does not fit
+    in one patch, patches overlap by at least half. With ``grow``, inference uses one larger patch instead,
+    which is several times faster, and right for a network with no instance norm.
+    """
+
+    size: Sequence[int]
+    room_behind_mm: float = 0.0
+    grow: bool = False
+
+    def __post_init__(self) -> None:
+        if np.shape(self.size) != (2,) or any(not isinstance(n, int) or n < 1 or n % 16 for n in self.size):
+            raise InputError(f"patch_size must be [rows, columns] in multiples of 16, not {self.size!r}")
+
+    def at_inference(self, body: np.ndarray, row_mm: float) -> "Patches":
+        if not self.grow:
+            return self
+        common = math.gcd(*self.size)
+        stride = common & -common  # the largest power of two that the network is known to accept
+        lengths = self._extent(body, row_mm)[1::2]
+        size = [
+            max(least, -(-length // stride) * stride)
+            for least, length in zip(self.size, lengths, strict=True)
+        ]
+        return replace(self, size=size)
+
+    def corners(self, body: np.ndarray, row_mm: float) -> list[tuple[int, ...]]:
+        """The first row and column of each patch. They may lie outside the slice."""
+        row, height, column, width = self._extent(body, row_mm)
+        if not width:
+            return []
+        return list(product(_starts(row, height, self.size[0]), _starts(column, width, self.size[1])))
+
+    def overlap(self, corner: Sequence[int], shape: Sequence[int]) -> tuple[tuple, tuple]:
+        """The indices of what a patch and its slice share: in the slice, and in the patch."""
+        spans = [
+            (start, max(start, 0), min(start + size, limit))
+            for start, size, limit in zip(corner, self.size, shape[-2:], strict=True)
+        ]
+        return (
+            (..., *(slice(low, high) for _, low, high in spans)),
+            (..., *(slice(low - start, high - start) for start, low, high in spans)),
+        )
+
+    def extract(self, plane: np.ndarray, corner: Sequence[int]) -> np.ndarray:
+        """Copy a patch out of (channel, row, column), with background where it overhangs."""
+        patch = np.zeros((len(plane), *self.size), np.float32)
+        in_slice, in_patch = self.overlap(corner, plane.shape)
+        patch[in_patch] = plane[in_slice]
+        return patch
+
+    def _extent(self, body: np.ndarray, row_mm: float) -> tuple[int, int, int, int]:
+        column, row, width, height = cv2.boundingRect(np.ascontiguousarray(body).view(np.uint8))
+        return row, height + round(self.room_behind_mm / row_mm), column, width
+
+
+def _starts(first: int, length: int, size: int) -> list[int]:
+    if length <= size:
+        centred = first + (length - size) // 2
+        snapped = round(centred / _LATTICE) * _LATTICE
+        return [snapped if first + length - size <= snapped <= first else centred]
+    steps = -(-2 * (length - size) // size)
+    return [first + (length - size) * step // steps for step in range(steps + 1)]

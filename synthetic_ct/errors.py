@@ -1,0 +1,36 @@
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A fault in the user's data, settings or command. Its message is one line, and all they need."""
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, then each one that it wraps."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+@contextmanager
+def naming_case(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong with one case into an ``InputError`` that names it."""
+    try:
+        yield
+    except Exception as error:
+        chain = list(causes(error))
+        cause = next((link for link in chain if isinstance(link, InputError)), chain[-1])
+        kind = "" if isinstance(cause, ValueError) else f"{type(cause).__name__}: "
+        raise InputError(f"case {name}: {kind}{one_line(cause)}") from error
+
+
+def raise_together(errors: Sequence[InputError], *, outcome: str) -> None:
+    """Raise one error for all the bad cases of a run, if there were any."""
+    if errors:
+        more = f"; and {len(errors) - 5} more, listed above" if len(errors) > 5 else ""
+        raise InputError(f"{outcome}: {'; '.join(map(str, errors[:5]))}{more}")

@@ -1,0 +1,32 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from custom_transforms import AxialGridd
+from custom_transforms.base import Data
+from synthetic_ct.data import Patches
+
+
+class CTScale(Protocol):
+    """How a network represents a CT. Zero in every channel is air."""
+
+    def __call__(self, data: Data) -> Data: ...
+
+    def to_hu(self, output: Tensor) -> Tensor: ...
+
+    def picture(self, batch: Tensor) -> Tensor: ...
+
+
+@dataclass(kw_only=True)
+class Model:
+    """A generator with all that was chosen round it at training, and must be the same at inference."""
+
+    bundle: str
+    network: nn.Module
+    grid: AxialGridd
+    preprocessing: Sequence[Callable[[Data], Data]]
+    patches: Patches
+    ct_scale: CTScale
+    with_contour: bool = False

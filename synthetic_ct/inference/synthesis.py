@@ -1,0 +1,97 @@
+"""The whole path from one MR to its synthetic CT, which validation and inference share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Compose
+from torch import Tensor
+
+from custom_transforms.axial import AIR_HU, Axial
+from custom_transforms.axial_grid import without_zeroed_back
+from custom_transforms.ct_body import TISSUE_ABOVE_HU
+from custom_transforms.resampling import resample
+from synthetic_ct.errors import InputError
+from synthetic_ct.inference.inferer import PatchInferer
+from synthetic_ct.inference.model import Model
+from synthetic_ct.inference.model_file import ModelFile
+from synthetic_ct.inference.restoration import Restoration, RestoreWhereCut
+from synthetic_ct.inference.runtime import Runtime
+
+_AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside the image
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    sct: MetaTensor  # int16 HU, stored as the MR is, on its grid plus whole voxels at the back
+    restoration: Restoration
+
+
+class Synthesizer:
+    """Turn an MR into a synthetic CT, once ``load`` or ``refresh`` has given it weights."""
+
+    def __init__(
+        self,
+        *,
+        model: Model,
+        inferer: PatchInferer,
+        runtime: Runtime,
+        postprocessing: RestoreWhereCut | None = None,
+    ) -> None:
+        self.model = model
+        self.inferer = inferer
+        self.runtime = runtime
+        self.postprocessing = postprocessing
+        self.precision = runtime.precision(model.network)
+        self._network: Callable[[Tensor], Tensor] | None = None
+
+    def load(self, model_file: ModelFile) -> None:
+        model_file.load(self.model)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take the weights that the model's network has now."""
+        self._network = self.runtime.frozen(self.model.network)
+
+    def __call__(self, mr: MetaTensor, contour: MetaTensor | None = None) -> Synthesis:
+        whole = Axial.of(mr)
+        seen = without_zeroed_back(whole)
+        slices, rows, columns = seen.shape
+        row_mm = seen.spacing_mm[1]
+        room = int(self.model.grid.room_behind_mm / row_mm)
+        output = resample(
+            self._output(mr, contour), seen.affine, (slices, rows + room, columns), reach=(1, 1, 1)
+        )
+        hu = self.model.ct_scale.to_hu(torch.from_numpy(output.voxels)).round_().short().numpy()
+        restoration = Restoration()
+        if self.postprocessing:
+            restoration = self.postprocessing(Axial(hu, seen.affine), seen)
+
+        if len(behind := np.flatnonzero((hu[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
+            rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / row_mm))
+        sct = np.full((1, slices, max(rows, whole.shape[1]), columns), AIR_HU, np.int16)
+        kept = np.s_[:, :, : min(rows, hu.shape[2])]
+        sct[kept] = hu[kept]
+        return Synthesis(Axial(sct, seen.affine).image(order_of=mr), restoration)
+
+    def _output(self, mr: MetaTensor, contour: MetaTensor | None) -> Axial:
+        if self._network is None:
+            raise RuntimeError("the model's weights have not been loaded")
+        if self.model.with_contour and contour is None:
+            raise InputError("this model needs a contour")
+        inputs = {"mr": mr, "contour": contour} if self.model.with_contour else {"mr": mr}
+        data = Compose(self.model.preprocessing)(self.model.grid(inputs))
+        body = Axial.of(data["mr_body"])
+        channels = [Axial.of(data[key]).voxels for key in inputs]
+        if self.model.with_contour:
+            _check_contour(channels[1], body.voxels)
+        stacked = np.concatenate(channels) if len(channels) > 1 else channels[0]
+        return Axial(self.inferer(stacked, self._network, body.voxels[0], body.spacing_mm[1]), body.affine)
+
+
+def _check_contour(contour: np.ndarray, body: np.ndarray) -> None:
+    share = np.count_nonzero(contour & body) / np.count_nonzero(body) if body.any() else 1
+    if share < 0.8:
+        raise InputError(f"its contour holds only {share:.0%} of the body in its MR; align it with the MR")

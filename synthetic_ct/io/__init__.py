@@ -1,0 +1,6 @@
+"""Images and other files on disk."""
+
+from synthetic_ct.io.atomic import replacing
+from synthetic_ct.io.volumes import SUFFIXES, read_ct, read_mask, read_mr, read_volume, write_nifti
+
+__all__ = ["SUFFIXES", "read_ct", "read_mask", "read_mr", "read_volume", "replacing", "write_nifti"]

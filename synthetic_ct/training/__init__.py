@@ -1,0 +1,27 @@
+"""The trainer, the methods that it can run, and its handlers."""
+
+from synthetic_ct.training.budget import Budget, linear_decay, warm_cosine
+from synthetic_ct.training.comp_cycle import CompCycleGAN
+from synthetic_ct.training.conditional_gan import ConditionalGAN
+from synthetic_ct.training.handlers import FreezeBatchNorm, KeepBest, Progress, TensorBoard, Validation
+from synthetic_ct.training.losses import LevelCrossEntropy
+from synthetic_ct.training.muon import ConvMuon
+from synthetic_ct.training.paired import Paired
+from synthetic_ct.training.trainer import Trainer
+
+__all__ = [
+    "Budget",
+    "CompCycleGAN",
+    "ConditionalGAN",
+    "ConvMuon",
+    "FreezeBatchNorm",
+    "KeepBest",
+    "LevelCrossEntropy",
+    "Paired",
+    "Progress",
+    "TensorBoard",
+    "Trainer",
+    "Validation",
+    "linear_decay",
+    "warm_cosine",
+]

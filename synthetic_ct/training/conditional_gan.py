@@ -1,0 +1,55 @@
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from custom_transforms.base import require_number
+from synthetic_ct.data.slices import Batch
+from synthetic_ct.inference.model import CTScale
+from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, verdict
+
+
+class ConditionalGAN(Method):
+    """pix2pix: a paired ``loss``, plus a discriminator that judges the MR and the CT together."""
+
+    def __init__(
+        self,
+        *,
+        generator: nn.Module,
+        discriminator: nn.Module,
+        loss: Callable[[Tensor, Tensor], Tensor],
+        ct_scale: CTScale,
+        optimizer: MakeOptimizer,
+        loss_weight: float = 100.0,
+    ) -> None:
+        super().__init__()
+        require_number("loss_weight", loss_weight, low=0)
+        self.generator = generator
+        self.discriminator = discriminator
+        self.loss = loss
+        self.loss_weight = loss_weight
+        self.ct_scale = ct_scale
+        self.optimizers = [optimizer(generator.parameters()), optimizer(discriminator.parameters())]
+
+    def step(self, batch: Batch, autocast: AbstractContextManager) -> Losses:
+        mr, ct = batch["mr"], batch["ct"]
+        with autocast:
+            output = self.generator(mr).float()
+        paired, sct = self.loss(output, ct), self.ct_scale.picture(output)
+        with autocast:
+            adversarial = self._cross_entropy(mr, sct, 1)
+        descend(self.optimizers[0], adversarial + self.loss_weight * paired)
+
+        with autocast:
+            judged = (
+                self._cross_entropy(mr, self.ct_scale.picture(ct), 1)
+                + self._cross_entropy(mr, sct.detach(), 0)
+            ) / 2
+        descend(self.optimizers[1], judged)
+        return {"paired": paired, "adversarial": adversarial, "discriminator": judged}
+
+    def _cross_entropy(self, mr: Tensor, ct: Tensor, target: float) -> Tensor:
+        scores = verdict(self.discriminator, torch.cat([mr, ct], dim=1))
+        return binary_cross_entropy_with_logits(scores, torch.full_like(scores, target))

@@ -1,0 +1,137 @@
+"""Guard ``python -m monai.bundle run`` against the mistakes that MONAI lets through.
+
+A config is told neither its own path nor the command that runs it, so this module reads both from the
+call stack. No other module depends on MONAI's internals.
+"""
+
+import difflib
+import inspect
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from types import TracebackType
+from typing import Any
+
+from monai.bundle import ConfigParser, ConfigWorkflow, scripts
+from monai.utils import ensure_tuple
+
+from synthetic_ct.errors import InputError, causes, one_line
+
+_PATH_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "checkpoint", "pretrained")
+_ALWAYS_ALLOWED = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize", "workflow_type"}
+_REFERENCE = re.compile(r"[@%](\w+(?:(?:#|::)\w+)*)")
+
+
+def bundle_root() -> str:
+    """The folder above the running config's own, or the current one if no workflow is running."""
+    workflow = _running_workflow()
+    return str(workflow.config_root_path.resolve().parent) if workflow else "."
+
+
+def check_command() -> None:
+    """Refuse a command of which any part would be ignored or misread."""
+    workflow, command = _running_workflow(), _running_command()
+    if workflow is None or command is None:
+        return
+    if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
+        sys.excepthook = _print_cause
+        _check_paths_survived(sys.argv, command["override"])
+    _check_ids(workflow)
+    files = [str(file) for file in ensure_tuple(command["config_file"])] if command["config_file"] else []
+    configs = [ConfigParser.load_config_file(file) for file in files]
+    if any("run" in config for config in configs[1:]):
+        raise InputError(f"{files[0]} would be overridden: give one main config first, then its overlays")
+
+    used = _ids_used(workflow.parser, [workflow.init_id, workflow.run_id, workflow.final_id])
+    declared = {key: value for config in configs for key, value in config.items()}
+    for file, overlay in zip(files[1:], configs[1:], strict=True):
+        # A later overlay may replace a component, and so retire some of an earlier one's settings.
+        may_retire = overlay is not configs[-1] and any(key in used for key in overlay)
+        for key in overlay:
+            if not (may_retire and key in configs[0]):
+                _check_used(key, f"{key} in {file}", used, configs[0])
+    for key, value in command["override"].items():
+        _check_used(key, f"--{key}", used, declared)
+        _check_kind(key, value, declared.get(key))
+
+
+def _running_workflow() -> ConfigWorkflow | None:
+    selves = (frame.f_locals.get("self") for frame in _frames())
+    return next((found for found in selves if isinstance(found, ConfigWorkflow)), None)
+
+
+def _running_command() -> Mapping[str, Any] | None:
+    return next((frame.f_locals for frame in _frames() if frame.f_code is scripts.run.__code__), None)
+
+
+def _frames() -> Iterator[Any]:
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        yield frame
+
+
+def _check_ids(workflow: ConfigWorkflow) -> None:
+    """A word with no ``--name`` before it lands in one of these ids."""
+    for word in (workflow.run_id, workflow.init_id, workflow.final_id):
+        if str(word).lower().endswith((".yaml", ".yml", ".json")):
+            raise InputError(
+                f"the overlay {word} would be ignored; give the configs as one list: "
+                f"--config_file \"['main.yaml','{word}']\""
+            )
+        if word != "finalize" and word not in workflow.parser:
+            raise InputError(f"{word!r} is neither a setting's value nor a step of this config")
+
+
+def _check_paths_survived(argv: Sequence[str], override: Mapping[str, Any]) -> None:
+    """MONAI reads each value as Python where it can, which turns the folder 2024_01 into 202401."""
+    words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    for flag, typed in pairwise(words):
+        name = flag.lstrip("-").replace("-", "_")
+        if flag.startswith("-") and name in _PATH_SETTINGS and name in override:
+            value = override[name]
+            is_list = name == "checkpoint" and typed.startswith("[")
+            if not is_list and (
+                typed not in (value, f"'{value}'", f'"{value}"') or typed.startswith(tuple("@%"))
+            ):
+                raise InputError(f"{flag} {typed} would be misread as {value!r}; write it as ./{typed}")
+
+
+def _ids_used(parser: ConfigParser, roots: Sequence[str]) -> set[str]:
+    used, waiting = set(), list(roots)
+    while waiting:
+        if (id_ := waiting.pop().replace("#", "::")) not in used and id_ in parser:
+            used.add(id_)
+            waiting += _REFERENCE.findall(repr(parser[id_]))
+    return used
+
+
+def _check_used(key: str, label: str, used: set[str], declared: Mapping[str, Any]) -> None:
+    id_ = key.lstrip("+").replace("#", "::")
+    nested = (f"{id_}::".startswith(f"{other}::") or other.startswith(f"{id_}::") for other in used)
+    if id_.split("::")[0] in _ALWAYS_ALLOWED or any(nested):
+        return
+    if key in declared:
+        raise InputError(f"{label} would be ignored: nothing in this combination of configs uses it")
+    nearest = difflib.get_close_matches(key, [name for name in declared if name in used], n=1)
+    raise InputError(
+        f"{label} is not a setting of this config" + (f"; did you mean {nearest[0]}?" if nearest else "")
+    )
+
+
+def _check_kind(key: str, value: Any, default: Any) -> None:
+    if value is None and default is not None:
+        raise InputError(f"--{key} None would be ignored; set it to null in an overlay instead")
+    is_computed = isinstance(value, str) and value.startswith(tuple("@$%"))
+    if isinstance(default, bool) and value not in (True, False) and not is_computed:
+        raise InputError(f"--{key} must be True or False, not {value!r}")
+
+
+def _print_cause(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """Print what the user can act on, in place of the hundred lines that MONAI wraps round it."""
+    chain = list(causes(error))
+    cause = next((link for link in chain if isinstance(link, InputError)), None)
+    from_settings = len(chain) > 1 and str(chain[-2]).startswith("Failed to instantiate")
+    if cause is None and not from_settings and not isinstance(chain[-1], OSError | KeyboardInterrupt):
+        sys.__excepthook__(kind, error, traceback)
+    print(f"error: {one_line(cause or chain[-1])}", file=sys.stderr)

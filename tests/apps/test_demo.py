@@ -1,0 +1,20 @@
+import pytest
+
+from synthetic_ct.apps import demo
+from synthetic_ct.apps.cli import main
+
+
+def test_the_demo_ends_with_scores_a_picture_and_its_warning(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(demo, "_PATIENTS", 2)
+    main(["demo", str(tmp_path), "--minutes", "0.02"])
+    printed = capsys.readouterr().out
+    assert "truncated_dice" in printed
+    assert "knows phantoms only" in printed
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_leaves_a_folder_of_other_files_alone(tmp_path):
+    (tmp_path / "run").mkdir()
+    with pytest.raises(SystemExit, match="holds other files"):
+        main(["demo", str(tmp_path)])
+    assert (tmp_path / "run").exists()

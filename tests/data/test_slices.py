@@ -1,0 +1,122 @@
+import logging
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from custom_transforms.axial import Axial
+from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.data import Patches
+from synthetic_ct.data.phantoms import Phantom, head_phantom
+from synthetic_ct.io import read_mask, read_mr, write_nifti
+from tests.helpers import HEAD, TINY, cropped, disc, image
+
+
+def batches_of(cases, *overlays, **settings):
+    workflow = open_workflow(HEAD, ["train", *overlays], dataset_dir=cases, **(TINY | settings))
+    batches = workflow.trainer.batches
+    assert batches.dataset.prepare() == []
+    return batches
+
+
+def epoch(batches):
+    drawn = list(batches)
+    return {key: torch.cat([batch[key] for batch in drawn]) for key in drawn[0]}
+
+
+def test_the_complete_mr_is_the_input_plus_the_back_of_the_head(head_cases):
+    drawn = epoch(batches_of(head_cases))
+    mr, complete, ct = drawn["mr"], drawn["complete_mr"], drawn["ct"]
+    seen = (mr > 0) & (complete > 0)
+    assert (mr[seen] == complete[seen]).float().mean() > 0.98
+    rows_lost = (complete > 0).any(dim=3).sum(dim=2) - (mr > 0).any(dim=3).sum(dim=2)
+    assert 0.5 < (rows_lost > 0).float().mean() < 0.85  # the head is cut; the neck and shoulders are not
+    assert rows_lost.max() <= 8
+    assert (ct[(complete > 0) & (mr == 0)] > 0.3).float().mean() > 0.6
+
+
+def test_cyclegan_full_sees_no_cut(head_cases):
+    drawn = epoch(batches_of(head_cases, "cyclegan_full"))
+    assert torch.equal(drawn["mr"], drawn["complete_mr"])
+
+
+def test_nothing_behind_the_cut_reaches_the_networks_input(tmp_path):
+    inputs = []
+    for name, back_signal in (("plain", 100.0), ("bright", 300.0)):
+        body = disc(40, size=110)[None]
+        mr = np.random.default_rng(0).uniform(50, 150, body.shape) * body
+        mr[:, 88:] = back_signal * body[:, 88:]
+        if name == "bright":
+            mr[:, 90:106, 20:90] = back_signal
+        for case in "ab":
+            images = (mr, np.where(body, 0.0, -1000), body)
+            Phantom(*(image(voxels, (2, 2, 2)) for voxels in images)).write(tmp_path / name / case)
+        settings = {
+            "truncation_mm": [20, 20],
+            "spacing_mm": 2.0,
+            "patch_size": [128, 96],
+            "complete_only": False,
+        }
+        inputs.append(epoch(batches_of(tmp_path / name, **settings))["mr"])
+    assert torch.equal(*inputs)
+
+
+def test_an_epoch_has_each_slice_once_and_the_next_has_new_cuts(head_cases):
+    batches = batches_of(head_cases)
+    first, second = epoch(batches), epoch(batches)
+    assert len(first["mr"]) == len(batches.dataset) > 80
+    assert len(first["complete_mr"].flatten(1).unique(dim=0)) == len(first["mr"])
+    assert first["mr"].count_nonzero() != second["mr"].count_nonzero()
+    assert torch.equal(epoch(replace(batches, epoch=1))["mr"], second["mr"])
+
+
+@pytest.mark.parametrize("unpaired", [False, True])
+def test_each_contour_goes_with_its_own_image(head_cases, unpaired):
+    drawn = epoch(batches_of(head_cases, "contour", unpaired=unpaired))
+
+    def overlap(image, contour):
+        tissue, contour = drawn[image] > 0.2, drawn[contour] > 0
+        return (tissue & contour).sum() / (tissue | contour).sum()
+
+    assert overlap("complete_mr", "contour") > 0.85
+    assert overlap("ct", "ct_contour") > 0.85
+    assert (overlap("ct", "contour") < 0.7) == unpaired
+
+
+def test_a_really_truncated_mr_is_left_out_by_name_unless_the_loss_is_paired(head_cases, tmp_path, caplog):
+    cases = shutil.copytree(head_cases, tmp_path / "cases")
+    for case in cases.iterdir():
+        write_nifti(
+            cropped(read_mr(case / "mr.nii.gz"), read_mask(case / "body.nii.gz"), 20), case / "mr.nii.gz"
+        )
+    published = open_workflow(HEAD, ["train"], dataset_dir=cases, **TINY).train_dataset
+    logging.getLogger("synthetic_ct").addHandler(caplog.handler)
+    published.prepare()
+    assert not published.prepared
+    assert "Left out case p" in caplog.text
+
+    kept = batches_of(cases, "tuned").dataset.prepared
+    assert len(kept) == 4
+    mr, ct = (Axial.of(kept[0][key]).voxels[0] for key in ("mr", "ct"))
+    assert (ct[:, ~mr.any(axis=(0, 2))] > 0).sum() > 100
+
+
+def test_slices_that_the_ct_does_not_reach_are_not_trained_on(tmp_path):
+    for case in "ab":
+        phantom = head_phantom(0, (12, 4, 4))
+        lower = {
+            key: Axial(Axial.of(value).voxels[:, :15], value.affine.numpy()).image()
+            for key, value in vars(phantom).items()
+        }
+        replace(phantom, ct=lower["ct"], body=lower["body"]).write(tmp_path / case)
+    assert batches_of(tmp_path).dataset.prepared[0]["slices"].tolist() == list(range(15))
+
+
+def test_a_head_gets_one_patch_and_shoulders_get_patches_that_overlap_by_half():
+    patches, body = Patches(size=[64, 64], room_behind_mm=10), np.zeros((200, 200), bool)
+    body[40:78, 76:116] = True
+    assert patches.corners(body, row_mm=1) == [(32, 64)]
+    body[40:78, 20:148] = True
+    assert patches.corners(body, row_mm=1) == [(32, 20), (32, 52), (32, 84)]

@@ -1,0 +1,86 @@
+from contextlib import nullcontext
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+
+from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.training import CompCycleGAN
+from tests.helpers import HEAD
+
+
+class Gain(nn.Module):
+    """Multiplies its first channel, and remembers what it was shown."""
+
+    def __init__(self, gain):
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor(float(gain)))
+        self.shown = []
+
+    def forward(self, images):
+        self.shown.append(images.detach().flatten().tolist())
+        return images[:, :1] * self.gain
+
+
+def step(**settings):
+    """One step on one pixel: the truncated MR is 1, the complete MR 7 and the CT 10."""
+    contours = settings.pop("contours", {})
+    method = CompCycleGAN(
+        mr_to_ct=Gain(2),
+        ct_to_mr=Gain(3),
+        ct_discriminator=Gain(0.25),
+        mr_discriminator=Gain(0.5),
+        optimizer=partial(torch.optim.SGD, lr=1e-3),
+        **settings,
+    )
+    batch = {"mr": 1, "complete_mr": 7, "ct": 10} | contours
+    losses = method.step(
+        {key: torch.full((1, 1, 1, 1), float(value)) for key, value in batch.items()}, nullcontext()
+    )
+    return method, {name: loss.item() for name, loss in losses.items()}
+
+
+def test_the_losses_are_the_papers_with_the_complete_mr_as_target_and_real_sample():
+    assert step()[1] == pytest.approx(
+        {
+            "cycle": abs(1 * 2 * 3 - 7) + abs(10 * 3 * 2 - 10),
+            "adversarial": (2 * 0.25 - 1) ** 2 + (30 * 0.5 - 1) ** 2,
+            "identity": abs(10 * 2 - 10) + abs(7 * 3 - 7),
+            "d_ct": ((10 * 0.25 - 1) ** 2 + (2 * 0.25) ** 2) / 2,
+            "d_mr": ((7 * 0.5 - 1) ** 2 + (30 * 0.5) ** 2) / 2,
+        }
+    )
+
+
+def test_the_mr_discriminator_never_sees_the_truncated_mr():
+    assert {shown[0] for shown in step()[0].mr_discriminator.shown} == {7, 30}
+
+
+def test_the_plain_cyclegan_never_sees_the_complete_mr():
+    method, losses = step(real_mr="mr")
+    assert losses["cycle"] == abs(6 - 1) + abs(60 - 10)
+    assert all([7] not in network.shown for network in method.children())
+
+
+def test_each_network_descends_its_own_weighted_loss_alone():
+    method, _ = step()
+    cycle, adversarial, identity = -1 * 3 + 10 * 3, 2 * (0.5 - 1) * 0.25, 10
+    assert method.generator.gain.item() == pytest.approx(2 - 1e-3 * (10 * cycle + adversarial + 5 * identity))
+    assert method.mr_discriminator.gain.item() == pytest.approx(0.5 - 1e-3 * ((3.5 - 1) * 7 + 15 * 30))
+
+
+def test_the_contour_goes_to_the_mr_to_ct_generator_alone():
+    method, _ = step(contours={"contour": 0.25, "ct_contour": 0.75})
+    assert method.generator.shown == [[1, 0.25], [30, 0.75], [10, 0.75]]
+    assert all(len(shown) == 1 for shown in method.ct_to_mr.shown)
+
+
+def test_the_bundle_declares_two_separate_discriminators_of_the_published_shape():
+    method = open_workflow(HEAD, ["train"]).trainer.method
+    assert method.ct_discriminator is not method.mr_discriminator
+    convs = [layer for layer in method.mr_discriminator.modules() if isinstance(layer, nn.Conv2d)]
+    assert [(conv.out_channels, conv.kernel_size[0], conv.stride[0]) for conv in convs] == [
+        (64, 4, 2), (128, 4, 2), (256, 4, 2), (512, 4, 1), (1, 4, 1),
+    ]  # fmt: skip
+    assert (method.cycle_weight, method.identity_weight, method.real_mr) == (10, 5, "complete_mr")

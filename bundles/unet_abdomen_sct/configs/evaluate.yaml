@@ -1,0 +1,44 @@
+# Score a model on cases that have a CT: run inference on each MR, and compare.
+
+# ---- Settings
+dataset_dir: null                               # CASES/<case>/{mr,ct}, and optionally body
+output_dir: $@bundle_root + '/eval'             # receives cases.csv and summary.json
+checkpoint: $@bundle_root + '/models/model.pt'
+device: auto                                    # or cpu, cuda:0, ...
+precision: auto                                 # or fp32, bf16
+batch_size: 2                                   # patches in each pass of the network
+
+# ---- The model. One that was trained with a network or transform of your own needs it declared here too.
+model_file: {_target_: synthetic_ct.inference.ModelFile, path: "@checkpoint"}
+untrained_network: {_target_: custom_networks.Pix2PixUNet, _mode_: callable}  # for MONAI's checks alone
+network_def: $@model_file.part('network', @untrained_network)
+preprocessing: $@model_file.part('preprocessing')
+model: $@model_file.model(@_meta_#name, @network_def, @preprocessing)
+inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: $@model.patches, batch_size: "@batch_size"}
+postprocessing: null
+
+# ---- Engine
+bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
+dataset:
+  _target_: synthetic_ct.data.Pairs
+  data: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+synthesizer:
+  _target_: synthetic_ct.inference.Synthesizer
+  model: "@model"
+  inferer: "@inferer"
+  postprocessing: "@postprocessing"
+  runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+handlers: [{_target_: synthetic_ct.evaluation.ScoreTables, output_dir: "@output_dir"}]
+evaluator:
+  _target_: synthetic_ct.evaluation.Evaluator
+  dataset: "@dataset"
+  synthesizer: "@synthesizer"
+  val_handlers: "@handlers"
+
+initialize: [{_target_: synthetic_ct.workflow.check_command}]
+evaluation:
+  - _target_: synthetic_ct.workflow.check_command
+  - $@synthesizer.load(@model_file)
+  - {_target_: synthetic_ct.data.prepare, datasets: ["@dataset"]}
+  - $@evaluator.run()
+run: ["@evaluation"]

@@ -1,0 +1,118 @@
+# The abdomen paper's U-Net with full-range CT. The other files here are overlays.
+
+# ---- Settings
+dataset_dir: null                      # CASES/<case>/{mr,ct}, and optionally body
+output_dir: $@bundle_root + '/models'  # receives model.pt and tensorboard/
+max_epochs: 100                        # training stops at whichever limit comes first
+max_minutes: null
+fold: 0                                # which share of the patients is held out for validation
+num_folds: 5
+patient_pattern: null                  # a regular expression for the patient's part of a case's name
+seed: 0                                # of the folds, the weights and every random draw
+device: auto                           # or cpu, cuda:0, ...
+precision: auto                        # or fp32, bf16
+pretrained: null                       # a model.pt whose generator is the starting point
+batch_size: 10
+learning_rate: 2.0e-4
+spacing_mm: 1.757                      # the paper's 450 mm in 256 pixels
+patch_size: [256, 256]                 # rows (front to back) and columns
+widths: [64, 128, 256, 512, 512, 512, 512, 512]  # of the U-Net's levels
+end_slices: 5                          # left out of training at each end, where the MR is distorted
+val_interval: 1                        # the fewest epochs between validations
+max_validations: 10
+
+# ---- From the scanner's images to the network's
+grid: {_target_: custom_transforms.AxialGridd, keys: [mr, ct, body], allow_missing_keys: true, spacing_mm: "@spacing_mm"}
+augmentation: []
+preprocessing:  # is stored in the model for inference
+  - _target_: custom_transforms.MRBodyMaskd
+  - {_target_: custom_transforms.PercentileMRd, percentile: 99.5}
+patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size"}
+
+# ---- What is predicted
+ct_scale: {_target_: custom_transforms.ScaleHUd}
+out_channels: 1
+loss: {_target_: torch.nn.L1Loss}
+
+# ---- The method
+network_def: {_target_: custom_networks.Pix2PixUNet, out_channels: "@out_channels", widths: "@widths"}
+method:
+  _target_: synthetic_ct.training.Paired
+  generator: "@network_def"
+  loss: "@loss"
+  optimizer: {_target_: torch.optim.Adam, _mode_: callable, lr: "@learning_rate", fused: true}
+schedule: null  # a constant learning rate
+
+# ---- Engines
+bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
+runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+folds:
+  _target_: synthetic_ct.data.Folds
+  cases: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+  fold: "@fold"
+  num_folds: "@num_folds"
+  seed: "@seed"
+  patient_pattern: "@patient_pattern"
+model:
+  _target_: synthetic_ct.inference.Model
+  bundle: "@_meta_#name"
+  network: "@network_def"
+  grid: "@grid"
+  preprocessing: "@preprocessing"
+  patches: "@patches"
+  ct_scale: "@ct_scale"
+board: {_target_: synthetic_ct.training.TensorBoard, output_dir: "@output_dir"}
+keep_best: {_target_: synthetic_ct.training.KeepBest, output_dir: "@output_dir"}
+
+train:
+  preprocessing: ["@augmentation", "@preprocessing", "@ct_scale"]
+  dataset:
+    _target_: synthetic_ct.data.SliceDataset
+    data: $@folds.training
+    end_slices: "@end_slices"
+    grid: "@grid"
+    transform: "@train#preprocessing"
+    patches: "@patches"
+  inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches"}
+  handlers:
+    - {_target_: synthetic_ct.training.Progress, board: "@board"}
+    - _target_: synthetic_ct.training.Validation
+      validator: "@validate#evaluator"
+      interval: "@val_interval"
+      max_validations: "@max_validations"
+  trainer:
+    _target_: synthetic_ct.training.Trainer
+    method: "@method"
+    schedule: "@schedule"
+    pretrained: "@pretrained"
+    batches:
+      _target_: synthetic_ct.data.SliceBatches
+      dataset: "@train#dataset"
+      batch_size: "@batch_size"
+      seed: "@seed"
+    runtime: "@runtime"
+    max_epochs: "@max_epochs"
+    max_minutes: "@max_minutes"
+    train_handlers: "@train#handlers"
+
+validate:
+  dataset: {_target_: synthetic_ct.data.Pairs, data: $@folds.validation}
+  handlers: ["@board", "@keep_best"]
+  evaluator:
+    _target_: synthetic_ct.evaluation.Evaluator
+    dataset: "@validate#dataset"
+    synthesizer:
+      _target_: synthetic_ct.inference.Synthesizer
+      model: "@model"
+      inferer: "@train#inferer"
+      runtime: "@runtime"
+    val_handlers: "@validate#handlers"
+
+initialize: [{_target_: synthetic_ct.workflow.check_command}]
+training:
+  - _target_: synthetic_ct.workflow.check_command
+  - {_target_: monai.utils.set_determinism, seed: "@seed"}
+  - $@keep_best.check()
+  - $@train#trainer.prepare(@validate#dataset)
+  - $@train#trainer.run()
+run: ["@training"]

@@ -1,0 +1,22 @@
+# Our own recipe: a small generator, augmentation, and a paired loss alone.
+max_minutes: 60
+max_epochs: 10000
+batch_size: 8
+learning_rate: 3.0e-3
+spacing_mm: 1.63
+patch_size: [128, 160]
+widths: [32, 48, 64, 96, 128]
+
+augmentation:
+  - {_target_: custom_transforms.RandPosed, keys: [mr, ct]}
+  - _target_: custom_transforms.RandMRContrastd
+patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", grow: true}
+
+network_def: {_target_: custom_networks.CompactUNet, out_channels: "@out_channels", widths: "@widths"}
+method:
+  _target_: synthetic_ct.training.Paired
+  generator: "@network_def"
+  loss: "@loss"
+  optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
+schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}
++train#handlers: [{_target_: synthetic_ct.training.FreezeBatchNorm}]

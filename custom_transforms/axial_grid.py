@@ -36,7 +36,7 @@ class AxialGridd(KeyedTransform):
         data = dict(data)
         mr = Axial.of(data[self.keys[0]])
         seen = without_zeroed_back(mr)
-        affine, shape = self._grid(seen)
+        affine, shape = patient_grid(seen, self.spacing_mm, room_behind_mm=self.room_behind_mm)
         for key in self.key_iterator(data):
             source = seen if key == self.keys[0] else Axial.of(data[key])
             # The end slices of a tilted stack are repeated, or the axial slices there would look cut off.
@@ -46,15 +46,21 @@ class AxialGridd(KeyedTransform):
             data[key] = resample(source, affine, shape, fill=fill, reach=reach).image()
         return data
 
-    def _grid(self, mr: Axial) -> tuple[np.ndarray, list[int]]:
-        corners = np.array(list(product(*[(-0.5, size - 0.5) for size in mr.shape], [1])))
-        corners_mm = corners @ mr.affine[:3].T @ AXIAL_DIRECTIONS
-        spacing_mm = np.array([mr.spacing_mm[0], self.spacing_mm, self.spacing_mm])
-        extent_mm = np.ptp(corners_mm, axis=0) + np.array([0, self.room_behind_mm, 0])
-        affine = np.eye(4)
-        affine[:3, :3] = AXIAL_DIRECTIONS * spacing_mm
-        affine[:3, 3] = AXIAL_DIRECTIONS @ (corners_mm.min(axis=0) + spacing_mm / 2)
-        return affine, [max(1, int(count + 0.499)) for count in extent_mm / spacing_mm]
+
+def patient_grid(
+    image: Axial, spacing_mm: float, *, slice_mm: float | None = None, room_behind_mm: float = 0
+) -> tuple[np.ndarray, list[int]]:
+    """The affine and shape of a grid along the patient's axes that holds ``image``, by default at its slice spacing."""
+    corners = np.array(list(product(*[(-0.5, size - 0.5) for size in image.shape], [1])))
+    corners_mm = corners @ image.affine[:3].T @ AXIAL_DIRECTIONS
+    extent_mm = np.ptp(corners_mm, axis=0) + np.array([0, room_behind_mm, 0])
+    steps_mm = np.minimum(
+        [slice_mm or image.spacing_mm[0], spacing_mm, spacing_mm], [extent_mm[0], np.inf, np.inf]
+    )
+    affine = np.eye(4)
+    affine[:3, :3] = AXIAL_DIRECTIONS * steps_mm
+    affine[:3, 3] = AXIAL_DIRECTIONS @ (corners_mm.min(axis=0) + steps_mm / 2)
+    return affine, [max(1, int(count + 0.499)) for count in extent_mm / steps_mm]
 
 
 def without_zeroed_back(mr: Axial) -> Axial:

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from custom_transforms.axial import AIR_HU, Axial, on_grid_of
 from custom_transforms.base import Data, KeyedTransform, Keys
-from custom_transforms.morphology import closed, disc, filled_to_edges
+from custom_transforms.morphology import closed, disc, filled, filled_to_edges
 
 TISSUE_ABOVE_HU = -400
 
@@ -35,9 +35,17 @@ class CTBodyMaskd(KeyedTransform):
             ct = Axial.of(data[key])
             if self.body_key not in data:
                 data[self.body_key] = on_grid_of(data[key], ct_body(ct)[None])
-            body = Axial.of(data[self.body_key]).voxels
-            data[key] = on_grid_of(data[key], np.where(body, ct.voxels.clip(min=AIR_HU), AIR_HU))
+            data[key] = on_grid_of(data[key], masked_ct(ct, Axial.of(data[self.body_key])).voxels)
         return data
+
+
+def masked_ct(ct: Axial, body: Axial) -> Axial:
+    return Axial(np.where(body.voxels, ct.voxels.clip(min=AIR_HU), AIR_HU), ct.affine)
+
+
+def outline_of(sct: np.ndarray) -> np.ndarray:
+    """The outline of a CT with no couch: what is denser than air, with the holes in each slice filled."""
+    return np.stack([filled((plane > TISSUE_ABOVE_HU).view(np.uint8)) for plane in sct]).view(bool)
 
 
 def ct_body(ct: Axial) -> np.ndarray:

@@ -19,6 +19,7 @@ def resample(
     *,
     fill: float = 0.0,
     reach: Sequence[float] = (0.5, 0.5, 0.5),
+    nearest: bool = False,
 ) -> Axial:
     """Interpolate ``source`` on an axial grid. A mask stays a mask, and anything else becomes float32.
 
@@ -36,9 +37,16 @@ def resample(
     if _drift(rotation, shape) < _SAME_PLACE_VOXELS:
         for axis in np.argsort(np.divide(shape, source.shape)):  # shrink first
             step, start = to_source[axis, axis], to_source[axis, 3]
-            voxels = _along_axis(voxels, axis + 1, start + step * np.arange(shape[axis]), step, reach[axis])
+            positions = start + step * np.arange(shape[axis])
+            voxels = _along_axis(
+                voxels,
+                axis + 1,
+                positions.round() if nearest else positions,
+                1 if nearest else step,
+                reach[axis],
+            )
     else:
-        voxels = _oblique(voxels, to_source, shape, reach)
+        voxels = _oblique(voxels, to_source, shape, reach, "nearest" if nearest else "bilinear")
     result = voxels.add_(fill).numpy() if fill else voxels.numpy()
     return Axial(result > 0.5 if source.voxels.dtype == bool else result, affine)
 
@@ -64,7 +72,9 @@ def _along_axis(voxels: Tensor, dim: int, positions: np.ndarray, step: float, re
     return (matrix @ voxels.flatten(2)).unflatten(2, voxels.shape[2:])
 
 
-def _oblique(voxels: Tensor, to_source: np.ndarray, shape: Sequence[int], reach: Sequence[float]) -> Tensor:
+def _oblique(
+    voxels: Tensor, to_source: np.ndarray, shape: Sequence[int], reach: Sequence[float], mode: str
+) -> Tensor:
     # grid_sample wants (column, row, slice), running from −1 to 1 between the outer faces.
     size = np.array(voxels.shape[1:])
     scaled = 2 * to_source[:3] / size[:, None]
@@ -81,6 +91,6 @@ def _oblique(voxels: Tensor, to_source: np.ndarray, shape: Sequence[int], reach:
     for slices in torch.arange(shape[0]).split(8):
         grid = (plane + slices[:, None, None, None] * per_slice)[:, None]
         batch = voxels.expand(len(slices), *voxels.shape)
-        values = F.grid_sample(batch, grid, padding_mode="border", align_corners=False)[:, :, 0]
+        values = F.grid_sample(batch, grid, mode, padding_mode="border", align_corners=False)[:, :, 0]
         result[:, slices] = values.mul_((grid.abs_() <= limit).all(dim=-1)).transpose(0, 1)
     return result

@@ -19,6 +19,16 @@ from monai.utils import ensure_tuple
 from synthetic_ct.errors import InputError, causes, one_line
 
 _PATH_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "checkpoint", "pretrained")
+_TEXT_SETTINGS = (
+    "patient_id",
+    "patient_name",
+    "series",
+    "ct_series",
+    "structure",
+    "station_name",
+    "model_name",
+    "manufacturer",
+)
 _ALWAYS_ALLOWED = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize", "workflow_type"}
 _REFERENCE = re.compile(r"[@%](\w+(?:(?:#|::)\w+)*)")
 
@@ -36,7 +46,7 @@ def check_command() -> None:
         return
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _print_cause
-        _check_paths_survived(sys.argv, command["override"])
+        _check_text_survived(sys.argv, command["override"])
     _check_ids(workflow)
     files = [str(file) for file in ensure_tuple(command["config_file"])] if command["config_file"] else []
     configs = [ConfigParser.load_config_file(file) for file in files]
@@ -83,11 +93,15 @@ def _check_ids(workflow: ConfigWorkflow) -> None:
             raise InputError(f"{word!r} is neither a setting's value nor a step of this config")
 
 
-def _check_paths_survived(argv: Sequence[str], override: Mapping[str, Any]) -> None:
+def _check_text_survived(argv: Sequence[str], override: Mapping[str, Any]) -> None:
     """MONAI reads each value as Python where it can, which turns the folder 2024_01 into 202401."""
     words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
     for flag, typed in pairwise(words):
         name = flag.lstrip("-").replace("-", "_")
+        if flag.startswith("-") and name in _TEXT_SETTINGS and name in override:
+            value = override[name]
+            if typed not in (str(value), f"'{value}'", f'"{value}"'):
+                raise InputError(f"{flag} would be misread; put it in two sets of quotes: \"'like this'\"")
         if flag.startswith("-") and name in _PATH_SETTINGS and name in override:
             value = override[name]
             is_list = name == "checkpoint" and typed.startswith("[")

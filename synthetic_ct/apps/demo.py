@@ -24,7 +24,7 @@ _PARTS = ("phantoms", "unseen", "run", "result")
 _NOTICE = "This model knows phantoms only. Do not use it on a real scan."
 
 
-def run_demo(out: Path, *, minutes: float) -> None:
+def run_demo(out: Path, *, bundle: str, minutes: float) -> None:
     _start_afresh(out)
     print(f"Generating {_PATIENTS} phantoms in {out / 'phantoms'}", flush=True)
     for seed in range(_PATIENTS):

@@ -1,47 +1,36 @@
-"""Find cases laid out as ``CASES/<case>/{mr,ct,body,contour}.<suffix>``."""
+"""Find the cases in a folder."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from monai.data import MetaTensor
-
+from synthetic_ct.data.case import ROLES, Case, Choices, image_stem, role_of
 from synthetic_ct.errors import InputError
-from synthetic_ct.io import SUFFIXES, read_ct, read_mask, read_mr
+from synthetic_ct.io import SUFFIXES
+from synthetic_ct.io.dicom.folder import DicomFolder, dicom_files
 
-_READERS = {"mr": read_mr, "ct": read_ct, "body": read_mask, "contour": read_mask}
 _NOT_CASES = {"overviews", "__MACOSX"}  # from SynthRAD downloads, and from zips made on a Mac
 
 
-@dataclass(frozen=True)
-class Case:
-    """One scan session: a folder of images named for their roles, or a lone MR file."""
-
-    name: str
-    path: Path
-
-    def find(self, role: str) -> Path | None:
-        if self.path.is_file():
-            return self.path if role == "mr" else None
-        files = sorted(file for file in self.path.iterdir() if image_stem(file).lower() == role)
-        if len(files) > 1:
-            raise InputError(f"{self.path} has both {files[0].name} and {files[1].name}; keep one")
-        return files[0] if files else None
-
-    def read(self, role: str) -> MetaTensor:
-        file = self.find(role)
-        if file is None:
-            raise InputError(f"{self.path} has no {role} image ({role} + {', '.join(SUFFIXES)})")
-        return _READERS[role](file)
-
-
 class Cases:
-    """The cases in ``dataset_dir``, which may also be one case or one MR file. Nothing is read until used."""
+    """The cases in ``dataset_dir``, which may also be one case, one MR file or a scanner's export.
 
-    def __init__(self, dataset_dir: str | Path | None, *, output_dir: str | Path | None = None) -> None:
+    Nothing is read until they are used.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | Path | None,
+        *,
+        output_dir: str | Path | None = None,
+        series: str | int | None = None,
+        ct_series: str | int | None = None,
+        structure: str | None = None,
+    ) -> None:
         self.dataset_dir = dataset_dir
         self.output_dir = output_dir
+        self.choices = Choices(series=series, ct_series=ct_series, structure=structure)
 
     def __iter__(self) -> Iterator[Case]:
         return iter(self._cases)
@@ -59,31 +48,67 @@ class Cases:
         root = Path(self.dataset_dir).expanduser()
         if not root.exists():
             raise InputError(f"dataset_dir {root} does not exist")
-        if root.is_file():
-            return [Case(_name_of_file(root), root)]
-        if (whole := Case(root.resolve().name, root)).find("mr"):
-            return [whole]
-        output_dir = Path(self.output_dir).expanduser().resolve() if self.output_dir else None
+        paths = self._paths(root)
         cases = [
-            Case(folder.name, folder)
+            self._case(path, number, keep_headers=len(paths) == 1) for number, path in enumerate(paths, 1)
+        ]
+        names = [case.name for case in cases]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise InputError(f"two folders hold the same MR series, {twice}; keep one")
+        return cases
+
+    def _paths(self, root: Path) -> list[Path]:
+        if root.is_file() or "mr" in _roles(root):
+            return [root]
+        output_dir = Path(self.output_dir).expanduser().resolve() if self.output_dir else None
+        folders = [
+            folder
             for folder in sorted(root.iterdir())
             if folder.is_dir() and folder.resolve() != output_dir
             if not folder.name.startswith(".") and folder.name not in _NOT_CASES
         ]
-        if not cases:
-            raise InputError(
-                f"{root} has no cases: each is a folder with an mr image ({', '.join(SUFFIXES)})"
+        if _has_dicom(root) and not any("mr" in _roles(folder) for folder in folders):
+            patients = [DicomFolder(first).patients for folder in folders if (first := _has_dicom(folder))]
+            is_loose = any(
+                _has_dicom(entry) for entry in root.iterdir() if entry.is_file() and entry.name != "DICOMDIR"
             )
-        return cases
+            is_one_each = len(set().union(*patients)) == len(patients) > 1
+            return (
+                [folder for folder in folders if _has_dicom(folder)]
+                if is_one_each and not is_loose
+                else [root]
+            )
+        if not folders:
+            raise InputError(
+                f"{root} has no cases: each is a folder with an mr image ({', '.join(SUFFIXES)}, or DICOM)"
+            )
+        return folders
+
+    def _case(self, path: Path, number: int, *, keep_headers: bool) -> Case:
+        if image_stem(path).strip("."):
+            name = (
+                image_stem(path) if role_of(path) != "mr" else path.absolute().parent.resolve().name or "mr"
+            )
+            return Case(name, path)
+        is_export = bool(_has_dicom(path)) and (path.is_file() or "mr" not in _roles(path))
+        if path.is_file() and not is_export:
+            raise InputError(f"{path} is neither DICOM nor an image that can be read ({', '.join(SUFFIXES)})")
+        case = Case(
+            path.resolve().name if path.name in ("", "..") else path.name, path, self.choices, is_export
+        )
+        with suppress(InputError):  # what is wrong with a case is reported when it is read
+            if is_export or case.is_named_after_patient():
+                case.name = f"export-{number}"
+                case.name = case.name_from_series()
+        if not keep_headers:
+            case.forget_headers()
+        return case
 
 
-def image_stem(file: Path) -> str:
-    """A file's name without its image suffix, or nothing if it has none."""
-    return next((file.name[: -len(suffix)] for suffix in SUFFIXES if file.name.lower().endswith(suffix)), "")
+def _roles(folder: Path) -> set[str]:
+    return {role_of(entry) for entry in folder.iterdir()}.intersection(ROLES)
 
 
-def _name_of_file(file: Path) -> str:
-    stem = image_stem(file)
-    if not stem.strip("."):
-        raise InputError(f"{file} is not an image that can be read ({', '.join(SUFFIXES)})")
-    return file.absolute().parent.resolve().name or stem if stem.lower() == "mr" else stem
+def _has_dicom(path: Path) -> Path | None:
+    """The first DICOM image or structure set below ``path``."""
+    return next((file for file in dicom_files(path) if file.name.upper() != "DICOMDIR"), None)

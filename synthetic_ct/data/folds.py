@@ -1,9 +1,11 @@
 import random
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
-from synthetic_ct.data.cases import Case
+from synthetic_ct.data.case import Case
 from synthetic_ct.errors import InputError
 
 
@@ -12,7 +14,7 @@ class Folds:
     """Split cases by patient into ``training`` and ``validation``, which is fold number ``fold``.
 
     Cases are of one patient when the regular expression ``patient_pattern`` matches the same text in
-    their names. Without it, each case is a patient.
+    their names. Without it, they are when their DICOM files say so.
     """
 
     cases: Iterable[Case]
@@ -36,7 +38,7 @@ class Folds:
         return _Side(self, held_out=True)
 
     def side(self, *, held_out: bool) -> Iterator[Case]:
-        patient_of = {case: self._patient(case) for case in self.cases}
+        patient_of = self._patient_of
         patients = sorted(set(patient_of.values()))
         random.Random(self.seed).shuffle(patients)
         fold = set(patients[self.fold :: self.num_folds])
@@ -47,8 +49,18 @@ class Folds:
             )
         return (case for case, patient in patient_of.items() if (patient in fold) == held_out)
 
+    @cached_property
+    def _patient_of(self) -> dict[Case, str]:
+        patient_of = {}
+        for case in self.cases:
+            patient_of[case] = self._patient(case)
+            case.forget_headers()
+        return patient_of
+
     def _patient(self, case: Case) -> str:
         if self.patient_pattern is None:
+            with suppress(InputError):  # what is wrong with a case is reported when it is read
+                return case.patient() or case.name
             return case.name
         match = re.search(self.patient_pattern, case.name)
         if not match:

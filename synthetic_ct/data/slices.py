@@ -31,15 +31,17 @@ Batch = dict[str, Tensor]
 
 _COMB_SLICES = 16
 _SHUFFLED_SLICES = 256
-_SAMPLE_KEYS = ("mr", "complete_mr", "contour", "ct")
-_MIN_SHARE_IN_CT = 0.7  # of the MR's body in a slice; less means that the CT ends there
+_SAMPLE_KEYS = ("mr", "complete_mr", "contour", "ct", "uncovered")
+_MIN_SHARE_IN_CT = 0.5  # of the MR's body in a slice; less means that the CT ends there
+_MAX_SHARE_UNCOVERED = 0.02  # in a slice that counts as complete
 
 
 @dataclass(kw_only=True)
 class SliceDataset(Pairs):
     """Cases on the network's ``grid``, from which ``transform`` and ``patches`` draw samples.
 
-    ``complete_only`` leaves out MRs that the scanner cut off. ``end_slices`` are left out at each end.
+    ``complete_only`` leaves out MRs that the scanner cut off, and slices that one scan shows in part.
+    ``end_slices`` are left out at each end.
     """
 
     grid: AxialGridd
@@ -66,6 +68,9 @@ class SliceDataset(Pairs):
         case = self.grid(pair)
         in_mr, in_ct = mr_body(Axial.of(case["mr"])), Axial.of(case["body"]).voxels[0]
         usable = (in_mr & in_ct).sum(axis=(1, 2)) > _MIN_SHARE_IN_CT * in_mr.sum(axis=(1, 2))
+        if self.complete_only:
+            uncovered = Axial.of(case["uncovered"]).voxels[0] & (in_mr | in_ct)
+            usable &= uncovered.sum(axis=(1, 2)) <= _MAX_SHARE_UNCOVERED * in_mr.sum(axis=(1, 2))
         usable[: self.end_slices] = usable[len(usable) - self.end_slices :] = False
         if not usable.any():
             raise InputError(f"its MR and CT share no slice, besides {self.end_slices} end_slices")
@@ -104,7 +109,7 @@ class SliceDataset(Pairs):
 class SliceBatches:
     """Shuffled batches. An epoch draws each slice once, and depends on ``seed`` and its number alone.
 
-    Each batch has ``mr`` and ``ct``, and may have ``complete_mr``, ``contour`` and ``ct_contour``. With
+    Each batch has ``mr``, ``ct`` and ``uncovered``, and may have ``complete_mr``, ``contour`` and ``ct_contour``. With
     ``unpaired``, the CT and its contour come from a slice drawn independently of the MR's.
     """
 

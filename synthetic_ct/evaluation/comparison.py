@@ -6,6 +6,7 @@ import torch
 
 from custom_transforms import SimplifyCTd
 from custom_transforms.axial import AIR_HU, Axial
+from custom_transforms.ct_body import outline_of
 from custom_transforms.resampling import resample
 from synthetic_ct.evaluation import metrics
 
@@ -58,7 +59,7 @@ class Comparison:
             scores["real_mae_hu"] = metrics.mean_absolute_error_hu(self.ct, self.sct, self.outline)
             scores["real_me_hu"] = metrics.mean_error_hu(self.ct, self.sct, self.outline)
         if (region := self.truncated_region) is not None:
-            found = metrics.outline_of(self.sct)
+            found = outline_of(self.sct)
             scores |= {
                 "truncated_mae_hu": metrics.mean_absolute_error_hu(self.ct, self.sct, self.outline & region),
                 "truncated_dice": metrics.dice(self.outline & region, found & region),

@@ -5,9 +5,6 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
-from custom_transforms.ct_body import TISSUE_ABOVE_HU
-from custom_transforms.morphology import filled
-
 BONE_ABOVE_HU = 200
 
 
@@ -18,11 +15,6 @@ def mean_error_hu(ct: np.ndarray, sct: np.ndarray, mask: np.ndarray) -> float:
 
 def mean_absolute_error_hu(ct: np.ndarray, sct: np.ndarray, mask: np.ndarray) -> float:
     return _mean(np.abs(np.subtract(ct[mask], sct[mask], dtype=float)))
-
-
-def outline_of(sct: np.ndarray) -> np.ndarray:
-    """What is denser than air, with the holes in each slice filled."""
-    return np.stack([filled((plane > TISSUE_ABOVE_HU).view(np.uint8)) for plane in sct]).view(bool)
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:

@@ -1,14 +1,12 @@
-import csv
 import json
 import logging
 import math
 from pathlib import Path
-from typing import Any
 
 from ignite.engine import Events
 
 from synthetic_ct.evaluation.evaluator import Evaluator, mean_and_sd
-from synthetic_ct.io import replacing
+from synthetic_ct.io import replacing, write_csv
 
 logger = logging.getLogger(__name__)
 
@@ -32,17 +30,8 @@ class ScoreTables:
             logger.info("%-18s %8.3f ± %.3f in %d of %d cases", name, mean, sd, count, len(rows))
         with replacing(self.output_dir) as folder:
             (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
-            with (folder / "cases.csv").open("w", newline="", encoding="utf-8") as file:
-                writer = csv.DictWriter(file, list(rows[0]))
-                writer.writeheader()
-                writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+            write_csv(rows, folder / "cases.csv")
 
 
 def _defined(value: float) -> float | None:
     return None if math.isnan(value) else round(value, 4)
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):  # a spreadsheet would run a name that starts like a formula
-        return f"'{value}" if value.startswith(tuple("=+-@\t\r")) else value
-    return _defined(value)

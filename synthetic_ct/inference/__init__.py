@@ -4,9 +4,10 @@ from synthetic_ct.inference.inferer import PatchInferer
 from synthetic_ct.inference.model import Model
 from synthetic_ct.inference.model_file import ModelFile
 from synthetic_ct.inference.restoration import RestoreWhereCut
-from synthetic_ct.inference.runner import CaseRunner, ResultWriter
+from synthetic_ct.inference.runner import CaseRunner
 from synthetic_ct.inference.runtime import Runtime
 from synthetic_ct.inference.synthesis import Synthesis, Synthesizer
+from synthetic_ct.inference.writer import ResultWriter
 
 __all__ = [
     "CaseRunner",

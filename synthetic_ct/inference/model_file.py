@@ -5,6 +5,7 @@ stored as its name and its constructor's arguments, and only the names in ``_OUR
 file, so loading runs no code of the file's choosing.
 """
 
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
@@ -79,6 +80,10 @@ class ModelFile:
             network.load_state_dict(self._weights, strict=True)
         except RuntimeError as error:
             raise InputError(f"{self.path} does not fit this network: {one_line(error)[:300]}") from error
+
+    def sha256(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     @cached_property
     def record(self) -> dict[str, Any]:

@@ -45,10 +45,12 @@ class Synthesizer:
         self.runtime = runtime
         self.postprocessing = postprocessing
         self.precision = runtime.precision(model.network)
+        self.fingerprint: str | None = None
         self._network: Callable[[Tensor], Tensor] | None = None
 
     def load(self, model_file: ModelFile) -> None:
         model_file.load(self.model)
+        self.fingerprint = model_file.sha256()
         self.refresh()
 
     def refresh(self) -> None:

@@ -1,20 +1,28 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
 @contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose files move into ``folder`` only if the block succeeds."""
+def replacing(folder: Path, *, stale: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a scratch folder whose entries move into ``folder`` only if the block succeeds.
+
+    Each replaces the whole of an entry of the same name. Those named in ``stale`` go in any case.
+    """
     home = folder if folder.is_dir() else folder.parent
     home.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=home, prefix=".partial-") as scratch:
-        staged = Path(scratch, "files")
+        staged = Path(scratch, "staged")
         staged.mkdir()
         yield staged
-        if home == folder:
-            for file in list(staged.iterdir()):
-                file.replace(folder / file.name)
-        else:
+        if home != folder:
             staged.rename(folder)
+            return
+        new = {entry.name for entry in staged.iterdir()}
+        for name in new.union(stale):
+            old = folder / name
+            if old.is_dir() or (old.exists() and name not in new):
+                old.rename(Path(scratch, f"old-{name}"))
+            if name in new:
+                (staged / name).replace(old)

@@ -1,7 +1,5 @@
-"""Read NIfTI, MHA and NRRD volumes, refusing any that could give a wrong image."""
+"""Read NIfTI, MHA, NRRD and DICOM volumes, refusing any that could give a wrong image."""
 
-import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import nibabel as nib
@@ -11,32 +9,28 @@ import torch
 from monai.data import MetaTensor
 
 from synthetic_ct.errors import InputError, one_line
+from synthetic_ct.io.checks import LPS_TO_RAS, checked_image, checked_shape
+from synthetic_ct.io.dicom import Series
 
 SUFFIXES = (".nii.gz", ".nii", ".mha", ".nrrd")
-MAX_VOXELS = 2**31
-MAX_EXTENT_MM = 2500
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
-def read_volume(path: Path) -> MetaTensor:
+def read_volume(path: Path | Series) -> MetaTensor:
     """One channel of float32, in the file's own axis order, with an affine to RAS millimetres."""
+    if isinstance(path, Series):
+        return path.read()
     try:
         voxels, affine = _read_nifti(path) if ".nii" in path.name.lower() else _read_itk(path)
     except InputError:
         raise
     except Exception as error:  # each reader has its own errors for a damaged file
         raise InputError(f"{path} cannot be read as an image: {one_line(error)}") from error
-    if not np.isfinite(voxels).all():
-        raise InputError(f"{path} has {np.count_nonzero(~np.isfinite(voxels))} NaN or infinite voxels")
-    if voxels.min() == voxels.max():
-        value = "zero" if voxels.max() == 0 else f"{voxels.max():g}"
-        raise InputError(f"{path} is empty: all its voxels are {value}")
-    return MetaTensor(torch.from_numpy(voxels[None]), affine=torch.from_numpy(affine))
+    return checked_image(path, voxels, affine)
 
 
-def read_mr(path: Path) -> MetaTensor:
+def read_mr(path: Path | Series) -> MetaTensor:
     mr = read_volume(path)
     voxels = mr.as_tensor().numpy()
     # Interpolation leaves small negative values in a real MR; air in a CT is far below them.
@@ -48,7 +42,7 @@ def read_mr(path: Path) -> MetaTensor:
     return mr
 
 
-def read_ct(path: Path) -> MetaTensor:
+def read_ct(path: Path | Series) -> MetaTensor:
     ct = read_volume(path)
     voxels = ct.as_tensor().numpy()
     if voxels.min() > -20:
@@ -86,7 +80,7 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"{path} holds colour or complex voxels, not one real value each")
     affine = np.array(nifti.affine, dtype=float)
     affine[:3] *= _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
-    shape = _checked_shape(path, nifti.shape, affine)
+    shape = checked_shape(path, nifti.shape, affine)
     return nifti.get_fdata(dtype=np.float32).reshape(shape, order="F"), affine
 
 
@@ -101,24 +95,6 @@ def _read_itk(path: Path) -> tuple[np.ndarray, np.ndarray]:
     affine = np.eye(4)
     affine[:3, :3] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:3, :3]
     affine[:3, 3] = reader.GetOrigin()[:3]
-    shape = _checked_shape(path, reader.GetSize() + (channels,) * (channels > 1), affine)
+    shape = checked_shape(path, reader.GetSize() + (channels,) * (channels > 1), affine)
     voxels = sitk.GetArrayFromImage(reader.Execute()).astype(np.float32, copy=False)
-    return voxels.reshape(shape[::-1]).T, _LPS_TO_RAS @ affine
-
-
-def _checked_shape(path: Path, shape: Sequence[int], affine: np.ndarray) -> tuple[int, ...]:
-    size = " × ".join(map(str, shape))
-    if math.prod(shape[3:]) > 1:
-        raise InputError(f"{path} is {len(shape)}D ({size}); give one 3D volume")
-    if math.prod(shape) > MAX_VOXELS:
-        raise InputError(f"{path} claims {size} voxels, above the limit of {MAX_VOXELS:,}")
-    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise InputError(f"{path} has a broken spacing or orientation in its header")
-    shape = (*shape, 1, 1)[:3]
-    extent_mm = (np.linalg.norm(affine[:3, :3], axis=0) * shape).max()
-    if not 10 <= extent_mm <= MAX_EXTENT_MM:
-        raise InputError(
-            f"{path} spans {extent_mm:g} mm, outside the limits of 10 to {MAX_EXTENT_MM} mm; "
-            "check the units of its spacing"
-        )
-    return shape
+    return voxels.reshape(shape[::-1]).T, LPS_TO_RAS @ affine

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from custom_transforms.base import require_number
 from synthetic_ct.data.slices import Batch
 from synthetic_ct.inference.model import CTScale
-from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, verdict
+from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, verdict, where_covered
 
 
 class ConditionalGAN(Method):
@@ -36,17 +36,15 @@ class ConditionalGAN(Method):
     def step(self, batch: Batch, autocast: AbstractContextManager) -> Losses:
         mr, ct = batch["mr"], batch["ct"]
         with autocast:
-            output = self.generator(mr).float()
-        paired, sct = self.loss(output, ct), self.ct_scale.picture(output)
+            output = where_covered(self.generator(mr).float(), batch)
+        paired = self.loss(output, ct)
+        sct, real_ct = (self.ct_scale.picture(image) * (1 - batch["uncovered"]) for image in (output, ct))
         with autocast:
             adversarial = self._cross_entropy(mr, sct, 1)
         descend(self.optimizers[0], adversarial + self.loss_weight * paired)
 
         with autocast:
-            judged = (
-                self._cross_entropy(mr, self.ct_scale.picture(ct), 1)
-                + self._cross_entropy(mr, sct.detach(), 0)
-            ) / 2
+            judged = (self._cross_entropy(mr, real_ct, 1) + self._cross_entropy(mr, sct.detach(), 0)) / 2
         descend(self.optimizers[1], judged)
         return {"paired": paired, "adversarial": adversarial, "discriminator": judged}
 

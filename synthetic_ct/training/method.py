@@ -27,6 +27,11 @@ def with_contour(image: Tensor, contour: Tensor | None) -> Tensor:
     return image if contour is None else torch.cat([image, contour], dim=1)
 
 
+def where_covered(output: Tensor, batch: Batch) -> Tensor:
+    """The same output, with no gradient from the voxels that only one of the scans covers."""
+    return torch.where(batch["uncovered"] > 0, output.detach(), output)
+
+
 def descend(optimizer: Optimizer, loss: Tensor) -> None:
     """Take a step on ``loss``, working out gradients for this optimiser's weights alone."""
     optimizer.zero_grad()

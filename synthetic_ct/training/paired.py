@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from torch import Tensor, nn
 
 from synthetic_ct.data.slices import Batch
-from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, with_contour
+from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, where_covered, with_contour
 
 
 class Paired(Method):
@@ -21,6 +21,6 @@ class Paired(Method):
     def step(self, batch: Batch, autocast: AbstractContextManager) -> Losses:
         with autocast:
             sct = self.generator(with_contour(batch["mr"], batch.get("contour")))
-        loss = self.loss(sct.float(), batch["ct"])
+        loss = self.loss(where_covered(sct.float(), batch), batch["ct"])
         descend(self.optimizers[0], loss)
         return {"paired": loss}

@@ -95,9 +95,9 @@ def test_every_bad_case_is_named_before_training_starts(head_cases, tmp_path):
     mr = read_volume(cases / "p2/mr.nii.gz")
     mr.affine[0, 3] += 100
     write_nifti(mr, cases / "p2/mr.nii.gz")
-    message = failure("train", dataset_dir=cases, output_dir=tmp_path / "run")
+    message = failure("train", "tuned", dataset_dir=cases, output_dir=tmp_path / "run")
     assert f"case p1: {cases / 'p1'} has no ct image" in message
-    assert "case p2: the bodies in" in message
+    assert "case p2: its MR and CT are not aligned" in message
     assert not list((tmp_path / "run").iterdir())
 
 

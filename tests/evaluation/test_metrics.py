@@ -5,6 +5,7 @@ import pytest
 import torch
 from monai.metrics import compute_average_surface_distance
 
+from custom_transforms.ct_body import outline_of
 from synthetic_ct.evaluation import metrics
 from synthetic_ct.evaluation.comparison import Comparison
 from tests.helpers import axial, disc
@@ -18,7 +19,7 @@ def test_errors_are_ct_minus_sct_within_the_mask():
 
 def test_the_outline_is_above_minus_400_with_holes_filled():
     sct = np.where(disc(50) & ~disc(20), -399, -400)[None]
-    assert np.array_equal(metrics.outline_of(sct)[0], disc(50))
+    assert np.array_equal(outline_of(sct)[0], disc(50))
 
 
 def test_surface_distance_matches_monai_on_anisotropic_voxels():

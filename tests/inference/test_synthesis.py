@@ -4,9 +4,10 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from custom_transforms.axial import AIR_HU, Axial
+from custom_transforms.ct_body import outline_of
 from custom_transforms.resampling import resample
 from synthetic_ct.data import Patches
-from synthetic_ct.evaluation.metrics import dice, outline_of
+from synthetic_ct.evaluation.metrics import dice
 from synthetic_ct.inference import PatchInferer, RestoreWhereCut, Runtime, Synthesizer
 from tests.helpers import ORIENTATIONS, axial, canonical, cropped, disc, stored_as, voxels
 

@@ -2,12 +2,25 @@
 # serves every variant and takes none of the training overlays.
 
 # ---- Settings
-dataset_dir: null                               # CASES/<case>/mr, one case, or one file
-output_dir: $@bundle_root + '/eval'             # receives <case>/sct.nii.gz and qa.json
+dataset_dir: null                               # CASES/<case>/mr, one case, one file, or a scanner's export
+output_dir: $@bundle_root + '/eval'             # receives <case>/qa.json, with sct.nii.gz or dicom/
 checkpoint: $@bundle_root + '/models/model.pt'
+series: null                                    # where DICOM folders hold several: the number or description of the MR,
+ct_series: null                                 # that of the CT,
+structure: null                                 # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                                    # or cpu, cuda:0, ...
 precision: auto                                 # or fp32, bf16
 batch_size: 2                                   # patches in each pass of the network
+output_format: auto                             # or nifti, dicom; auto gives DICOM for DICOM
+
+# ---- For DICOM output
+manufacturer: synthetic-ct                      # a planning system picks its density table by some of these four
+model_name: synthetic-ct
+station_name: SYNTHETIC-CT
+kvp: 120
+patient_id: null                                # for input that is not DICOM; without it the series is anonymous
+patient_name: null                              # as Family^Given
+patient_position: HFS
 
 # ---- The model. One that was trained with a network or transform of your own needs it declared here too.
 model_file: {_target_: synthetic_ct.inference.ModelFile, path: "@checkpoint"}
@@ -20,9 +33,14 @@ postprocessing: null
 
 # ---- Engine
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
-dataset:
-  _target_: Dataset
-  data: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+cases:
+  _target_: synthetic_ct.data.Cases
+  dataset_dir: "@dataset_dir"
+  output_dir: "@output_dir"
+  series: "@series"
+  ct_series: "@ct_series"
+  structure: "@structure"
+dataset: {_target_: Dataset, data: "@cases"}
 synthesizer:
   _target_: synthetic_ct.inference.Synthesizer
   model: "@model"
@@ -33,7 +51,21 @@ evaluator:
   _target_: synthetic_ct.inference.CaseRunner
   dataset: "@dataset"
   synthesizer: "@synthesizer"
-  writer: {_target_: synthetic_ct.inference.ResultWriter, output_dir: "@output_dir"}
+  writer:
+    _target_: synthetic_ct.inference.ResultWriter
+    output_dir: "@output_dir"
+    output_format: "@output_format"
+    identity:
+      _target_: synthetic_ct.io.dicom.Identity
+      patient_id: "@patient_id"
+      patient_name: "@patient_name"
+      patient_position: "@patient_position"
+    scanner:
+      _target_: synthetic_ct.io.dicom.Scanner
+      manufacturer: "@manufacturer"
+      model_name: "@model_name"
+      station_name: "@station_name"
+      kvp: "@kvp"
 
 initialize: [{_target_: synthetic_ct.workflow.check_command}]
 inference:

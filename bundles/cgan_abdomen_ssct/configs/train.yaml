@@ -9,6 +9,9 @@ fold: 0                                # which share of the patients is held out
 num_folds: 5
 patient_pattern: null                  # a regular expression for the patient's part of a case's name
 seed: 0                                # of the folds, the weights and every random draw
+series: null                           # where DICOM folders hold several: the number or description of the MR,
+ct_series: null                        # that of the CT,
+structure: null                        # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                           # or cpu, cuda:0, ...
 precision: auto                        # or fp32, bf16
 pretrained: null                       # a model.pt whose generator is the starting point
@@ -26,7 +29,7 @@ val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
 
 # ---- From the scanner's images to the network's
-grid: {_target_: custom_transforms.AxialGridd, keys: [mr, ct, body], allow_missing_keys: true, spacing_mm: "@spacing_mm"}
+grid: {_target_: custom_transforms.AxialGridd, keys: [mr, ct, body, uncovered], allow_missing_keys: true, spacing_mm: "@spacing_mm"}
 augmentation: []
 preprocessing:  # is stored in the model for inference
   - _target_: custom_transforms.MRBodyMaskd
@@ -56,10 +59,17 @@ schedule: null  # a constant learning rate
 
 # ---- Engines
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
+cases:
+  _target_: synthetic_ct.data.Cases
+  dataset_dir: "@dataset_dir"
+  output_dir: "@output_dir"
+  series: "@series"
+  ct_series: "@ct_series"
+  structure: "@structure"
 runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
 folds:
   _target_: synthetic_ct.data.Folds
-  cases: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+  cases: "@cases"
   fold: "@fold"
   num_folds: "@num_folds"
   seed: "@seed"
@@ -107,7 +117,9 @@ train:
     train_handlers: "@train#handlers"
 
 validate:
-  dataset: {_target_: synthetic_ct.data.Pairs, data: $@folds.validation}
+  dataset:
+    _target_: synthetic_ct.data.Pairs
+    data: $@folds.validation
   handlers: ["@board", "@keep_best"]
   evaluator:
     _target_: synthetic_ct.evaluation.Evaluator

@@ -9,6 +9,9 @@ fold: 0                                # which share of the patients is held out
 num_folds: 5
 patient_pattern: null                  # a regular expression for the patient's part of a case's name
 seed: 0                                # of the folds, the weights and every random draw
+series: null                           # where DICOM folders hold several: the number or description of the MR,
+ct_series: null                        # that of the CT,
+structure: null                        # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                           # or cpu, cuda:0, ...
 precision: auto                        # or fp32, bf16
 pretrained: null                       # a model.pt whose generator is the starting point
@@ -23,6 +26,7 @@ identity_weight: 5.0
 real_mr: complete_mr                   # what the cycle returns to, and the MR discriminator takes as real
 unpaired: false                        # draw each CT slice independently of the MR slice
 complete_only: true                    # leave out MRs that the scanner cut off: they would teach flat heads
+needs_alignment: false                 # no loss compares MR with CT, so unaligned pairs are registered rigidly
 with_contour: false                    # give the generator the body's contour as a second channel
 setup_error_mm: 2.0                    # how far a contour that is made from the body may be off
 truncation_mm: [5.0, 25.0]             # the range of the simulated cuts
@@ -35,7 +39,7 @@ max_validations: 10
 # ---- From the scanner's images to the network's
 grid:
   _target_: custom_transforms.AxialGridd
-  keys: [mr, ct, body, contour]
+  keys: [mr, ct, body, contour, uncovered]
   allow_missing_keys: true
   spacing_mm: "@spacing_mm"
   room_behind_mm: "@room_behind_mm"
@@ -76,10 +80,17 @@ schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}
 
 # ---- Engines
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
+cases:
+  _target_: synthetic_ct.data.Cases
+  dataset_dir: "@dataset_dir"
+  output_dir: "@output_dir"
+  series: "@series"
+  ct_series: "@ct_series"
+  structure: "@structure"
 runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
 folds:
   _target_: synthetic_ct.data.Folds
-  cases: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+  cases: "@cases"
   fold: "@fold"
   num_folds: "@num_folds"
   seed: "@seed"
@@ -103,6 +114,7 @@ train:
     data: $@folds.training
     with_contour: "@with_contour"
     complete_only: "@complete_only"
+    needs_alignment: "@needs_alignment"
     grid: "@grid"
     find_head: "@find_head"
     transform: "@train#preprocessing"
@@ -131,7 +143,11 @@ train:
     train_handlers: "@train#handlers"
 
 validate:
-  dataset: {_target_: synthetic_ct.data.Pairs, data: $@folds.validation, with_contour: "@with_contour"}
+  dataset:
+    _target_: synthetic_ct.data.Pairs
+    data: $@folds.validation
+    with_contour: "@with_contour"
+    needs_alignment: "@needs_alignment"
   handlers: ["@board", "@keep_best"]
   evaluator:
     _target_: synthetic_ct.evaluation.Evaluator

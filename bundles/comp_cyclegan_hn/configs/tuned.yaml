@@ -7,10 +7,11 @@ spacing_mm: 1.0
 patch_size: [256, 192]
 widths: [32, 48, 64, 96, 128]
 truncation_mm: [2.0, 32.0]
+needs_alignment: true
 complete_only: false  # the CT behind a real cut is as good a target as any
 
 augmentation:
-  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, body, contour], allow_missing_keys: true}
+  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, body, contour, uncovered], allow_missing_keys: true}
   - _target_: custom_transforms.RandMRContrastd
 keep_complete_mr: null
 truncation:

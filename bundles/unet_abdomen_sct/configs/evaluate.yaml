@@ -4,6 +4,9 @@
 dataset_dir: null                               # CASES/<case>/{mr,ct}, and optionally body
 output_dir: $@bundle_root + '/eval'             # receives cases.csv and summary.json
 checkpoint: $@bundle_root + '/models/model.pt'
+series: null                                    # where DICOM folders hold several: the number or description of the MR,
+ct_series: null                                 # that of the CT,
+structure: null                                 # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                                    # or cpu, cuda:0, ...
 precision: auto                                 # or fp32, bf16
 batch_size: 2                                   # patches in each pass of the network
@@ -19,9 +22,16 @@ postprocessing: null
 
 # ---- Engine
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
+cases:
+  _target_: synthetic_ct.data.Cases
+  dataset_dir: "@dataset_dir"
+  output_dir: "@output_dir"
+  series: "@series"
+  ct_series: "@ct_series"
+  structure: "@structure"
 dataset:
   _target_: synthetic_ct.data.Pairs
-  data: {_target_: synthetic_ct.data.Cases, dataset_dir: "@dataset_dir", output_dir: "@output_dir"}
+  data: "@cases"
 synthesizer:
   _target_: synthetic_ct.inference.Synthesizer
   model: "@model"

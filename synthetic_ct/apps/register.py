@@ -1,0 +1,118 @@
+"""``synthetic-ct register``: raw pairs in, aligned training cases out."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from custom_transforms.axial import AIR_HU, Axial
+from custom_transforms.ct_body import masked_ct
+from custom_transforms.cut_detection import find_cut
+from custom_transforms.mr_body import mr_body
+from synthetic_ct.data import Case, Cases, each_case
+from synthetic_ct.data.contours import extended_shape
+from synthetic_ct.data.pairs import read_body
+from synthetic_ct.data.registration import Registration
+from synthetic_ct.data.registration.review import RegisteredPair, metal_ml
+from synthetic_ct.errors import InputError, raise_together
+from synthetic_ct.io import replacing, write_csv, write_nifti
+from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
+
+logger = logging.getLogger(__name__)
+
+_AIR_BEHIND_ROWS = 4
+_LABEL = SeriesLabel(
+    "CT registered to MR - research only", "A CT, registered to the related MR series and masked to the body"
+)
+
+
+def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: bool = False) -> None:
+    rows: list[dict[str, Any]] = []
+    first_case_of: dict[str, str] = {}
+
+    def register(case: Case) -> None:
+        folder = out / case.name
+        if folder.exists() and not (folder / "overlay.png").exists():
+            raise InputError(f"{folder} holds other files; choose another output folder")
+        # The patient's first case names them, so that folds keep them together and no ID is written.
+        patient = first_case_of.setdefault(case.patient() or case.name, case.name)
+        with replacing(folder, stale=("uncovered.nii.gz", "ct_dicom")) as staged:
+            review = _register(case, staged, deformable=deformable, dicom=dicom)
+            (staged / "case.json").write_text(json.dumps({"patient": patient, **review}, indent=2) + "\n")
+        rows.append({"case": case.name, **review})
+        logger.info("%s: body Dice %.3f", folder, review["body_dice"])
+
+    errors = each_case(cases, register)
+    if rows:
+        write_csv(rows, out / "registration.csv")
+    for row in rows:
+        if row["doubts"]:
+            logger.warning(
+                "Doubtful: %s (%s); see %s", row["case"], row["doubts"], out / row["case"] / "overlay.png"
+            )
+    raise_together(errors, outcome=f"{len(errors)} of {len(cases)} case(s) failed")
+
+
+def _register(case: Case, folder: Path, *, deformable: bool, dicom: bool) -> dict[str, Any]:
+    mr, raw_ct = Axial.of(case.read("mr")), Axial.of(case.read("ct"))
+    body = read_body(case, raw_ct)
+    ct = masked_ct(raw_ct, body)
+    registration = Registration(mr, ct, deformable=deformable)
+
+    seen = mr_body(mr)
+    cut = find_cut(mr, seen)
+    shape = mr.shape
+    if cut.slices.any():  # keep the CT behind the cut, which is the truth for what a model restores
+        reached = registration.move(body, mr.affine, extended_shape(mr)).voxels[0].any(axis=(0, 2))
+        rows = max(shape[1], np.flatnonzero(reached).max(initial=0) + 1 + _AIR_BEHIND_ROWS)
+        shape = (shape[0], int(rows), shape[2])
+    padding = ((0, 0), (0, shape[1] - mr.shape[1]), (0, 0))
+    moved_body = registration.move(body, mr.affine, shape).voxels[0]
+    moved_ct = registration.move(raw_ct, mr.affine, shape, fill=AIR_HU).voxels[0].clip(AIR_HU, 32767).round()
+    pair = RegisteredPair(
+        grid=Axial(np.pad(mr.voxels[0], padding)[None], mr.affine),
+        mr_body=np.pad(seen, padding),
+        behind_cut=cut.slices[:, None, None] & (np.arange(shape[1])[:, None] > cut.last_rows[:, None]),
+        ct=np.where(moved_body, moved_ct, AIR_HU).astype(np.int16),
+        body=moved_body,
+        in_ct=registration.coverage(ct, mr.affine, shape).voxels[0],
+    )
+    uncovered = pair.uncovered(moved_ct)
+
+    images = {"mr": pair.grid.voxels[0], "ct": pair.ct, "body": pair.body, "uncovered": uncovered}
+    for role, voxels in images.items():
+        if voxels.any():
+            write_nifti(Axial(voxels[None], mr.affine).image(), folder / f"{role}.nii.gz")
+    _save_overlay(pair, folder / "overlay.png")
+    if dicom:
+        write_ct_series(
+            Axial(pair.ct[None], mr.affine),
+            folder / "ct_dicom",
+            label=_LABEL,
+            source=case.series("mr"),
+            identity=Identity(),
+            scanner=Scanner(),
+        )
+    return pair.review(registration, uncovered, metal_ml=metal_ml(ct))
+
+
+def _save_overlay(pair: RegisteredPair, path: Path) -> None:
+    mr, (slice_mm, row_mm, column_mm) = pair.grid.voxels[0], pair.grid.spacing_mm
+    index, row, column = (int(np.median(axis)) for axis in np.nonzero(pair.mr_body))
+    planes: list[tuple[Any, float]] = [
+        (np.s_[index], row_mm / column_mm),
+        (np.s_[::-1, row], slice_mm / column_mm),
+        (np.s_[::-1, :, column], slice_mm / row_mm),
+    ][: len(mr)]
+    figure = Figure(figsize=(4.5 * len(planes), 5), layout="compressed")
+    figure.suptitle("The MR, with the registered CT's skin (green) and bone (orange)")
+    for axes, (plane, aspect) in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):
+        axes.imshow(mr[plane], cmap="gray", vmin=0, vmax=np.percentile(mr[pair.mr_body], 99.5), aspect=aspect)
+        axes.contour(
+            pair.ct[plane], [-400, 250], colors=["limegreen", "orange"], linewidths=0.7, linestyles="solid"
+        )
+        axes.set_axis_off()
+    figure.savefig(path, dpi=100)

@@ -1,0 +1,176 @@
+"""One case, and the images in it."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from monai.data import MetaTensor
+
+from custom_transforms.axial import Axial
+from custom_transforms.resampling import resample
+from synthetic_ct.errors import InputError, naming_case
+from synthetic_ct.io import SUFFIXES, read_ct, read_mask, read_mr
+from synthetic_ct.io.dicom import DicomFolder, Series, Structure, StructureSet
+
+logger = logging.getLogger(__name__)
+
+ROLES = ("mr", "ct", "body", "contour", "planning_ct")
+_IN_EXPORT = {"mr": "MR", "ct": "CT", "contour": "RTSTRUCT"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """Which of several DICOM series or structures is meant: by number, description, UID or name."""
+
+    series: str | int | None = None
+    ct_series: str | int | None = None
+    structure: str | None = None
+
+
+@dataclass(eq=False)
+class Case:
+    """A folder of images named for their roles, a lone MR file, or with ``is_export`` a scanner's export."""
+
+    name: str
+    path: Path
+    choices: Choices = field(default_factory=Choices)
+    is_export: bool = False
+    _folders: dict[Path, DicomFolder] = field(default_factory=dict, repr=False)
+
+    def find(self, role: str) -> Path | None:
+        if self.is_export:
+            return (
+                self.path
+                if role == "mr" or (role in _IN_EXPORT and self._dicom(self.path).files(_IN_EXPORT[role]))
+                else None
+            )
+        if self.path.is_file():
+            return self.path if role == "mr" else None
+        found = sorted(entry for entry in self.path.iterdir() if role_of(entry) == role)
+        if len(found) > 1:
+            raise InputError(f"it has both {found[0].name} and {found[1].name}; keep one")
+        return found[0] if found else None
+
+    def series(self, role: str) -> Series | None:
+        """The DICOM series of an image, if it is one."""
+        path = self._require(role)
+        if image_stem(path):
+            return None
+        if role == "mr":
+            return self._dicom(path).series("MR", self.choices.series)
+        return self._dicom(path).series("CT", self.choices.ct_series, setting="ct_series")
+
+    def read(self, role: str) -> MetaTensor:
+        """An MR, or for any other role a CT."""
+        return (read_mr if role == "mr" else read_ct)(self.series(role) or self._require(role))
+
+    def structures(self, role: str) -> StructureSet | None:
+        """The RTSTRUCT in a role, if it holds one and not a mask."""
+        path = self._require(role)
+        if image_stem(path):
+            return None
+        files = self._dicom(path).files("RTSTRUCT")
+        if len(files) != 1:
+            raise InputError(
+                f"its {role} must be a mask or one RTSTRUCT, but holds {len(files)} RTSTRUCT files"
+            )
+        return StructureSet(files[0])
+
+    def structure(self, role: str) -> Structure | None:
+        structures = self.structures(role)
+        return structures.choose(self.choices.structure) if structures else None
+
+    def read_mask(self, role: str, affine: np.ndarray, shape: Sequence[int]) -> Axial:
+        """A mask or a structure, on an axial grid."""
+        if structure := self.structure(role):
+            return structure.mask(affine, shape)
+        return resample(Axial.of(read_mask(self._require(role))), affine, shape)
+
+    def frame_of_reference(self, role: str) -> str | None:
+        series = self.series(role)
+        return series.header.get("FrameOfReferenceUID") if series else None
+
+    def patient(self) -> str | None:
+        """A key that the cases of one patient share, where the files tell."""
+        if self.path.is_dir() and (note := self.path / "case.json").exists():
+            return f"key {json.loads(note.read_text(encoding='utf-8'))['patient']}"
+        series = self.series("mr")
+        return f"id {series.header.PatientID}" if series and series.header.get("PatientID") else None
+
+    def name_from_series(self) -> str:
+        """A name that says nothing about the patient, and is the same on every run."""
+        series = self.series("mr")
+        assert series
+        digest = hashlib.sha256(f"{series.uid}/{series.part}".encode()).hexdigest()
+        return f"series-{abs(series.number)}-{digest[:8]}"
+
+    def is_named_after_patient(self) -> bool:
+        """Whether this is an export that looks like a case, such as ``DOE_JANE/MR``."""
+        path = self._require("mr")
+        words = set(re.findall(r"[^\W\d_]+", self.name.casefold()))
+        for patient_id, name in () if image_stem(path) else self._dicom(path).patients:
+            family, given = (
+                set(re.findall(r"[^\W\d_]+", part)) for part in f"{name.casefold()}^".split("^")[:2]
+            )
+            is_real = name != patient_id and bool(family and given)  # not a study's code for the patient
+            if is_real and family <= words and (bool(given & words) or path.name != "mr"):
+                return True
+        return False
+
+    def forget_headers(self) -> None:
+        """Free the DICOM headers that were read, which a large cohort would otherwise pile up."""
+        self._folders.clear()
+
+    def _require(self, role: str) -> Path:
+        path = self.find(role)
+        if path is None:
+            where = (
+                "its DICOM export"
+                if self.is_export
+                else self.path
+                if self.name == self.path.name
+                else "its folder"
+            )
+            raise InputError(
+                f"{where} has no {role} image ({role} + {', '.join(SUFFIXES)}, or a folder of DICOM)"
+            )
+        return path
+
+    def _dicom(self, path: Path) -> DicomFolder:
+        folder = self._folders.setdefault(path, DicomFolder(path))
+        if (
+            len({patient_id or name for each in self._folders.values() for patient_id, name in each.patients})
+            > 1
+        ):
+            raise InputError(
+                "its DICOM files are of different patients; give each patient a folder of their own"
+            )
+        return folder
+
+
+def each_case(cases: Iterable[Case], work: Callable[[Case], object]) -> list[InputError]:
+    """Do ``work`` on every case, and return what went wrong with the bad ones."""
+    errors = []
+    for case in cases:
+        try:
+            with naming_case(case.name):
+                work(case)
+        except InputError as error:
+            logger.error("%s", error)
+            errors.append(error)
+        case.forget_headers()
+    return errors
+
+
+def image_stem(file: Path) -> str:
+    """A file's name without its image suffix, or nothing if it has none."""
+    return next((file.name[: -len(suffix)] for suffix in SUFFIXES if file.name.lower().endswith(suffix)), "")
+
+
+def role_of(entry: Path) -> str:
+    return (image_stem(entry) or re.sub(r"\.dcm$", "", entry.name, flags=re.IGNORECASE)).lower()

@@ -1,0 +1,43 @@
+"""What every reader asks of a volume. ``source`` names it in messages."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from synthetic_ct.errors import InputError
+
+MAX_VOXELS = 2**31
+MAX_EXTENT_MM = 2500
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
+
+
+def checked_shape(source: object, shape: Sequence[int], affine: np.ndarray) -> tuple[int, ...]:
+    """Three sizes from a header, which is checked before any voxel is read."""
+    size = " × ".join(map(str, shape))
+    if math.prod(shape[3:]) > 1:
+        raise InputError(f"{source} is {len(shape)}D ({size}); give one 3D volume")
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(f"{source} claims {size} voxels, above the limit of {MAX_VOXELS:,}")
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise InputError(f"{source} has a broken spacing or orientation in its header")
+    shape = (*shape, 1, 1)[:3]
+    extent_mm = (np.linalg.norm(affine[:3, :3], axis=0) * shape).max()
+    if not 10 <= extent_mm <= MAX_EXTENT_MM:
+        raise InputError(
+            f"{source} spans {extent_mm:g} mm in {size} voxels, outside the limits of 10 to {MAX_EXTENT_MM} mm; "
+            "check its size and the units of its spacing"
+        )
+    return shape
+
+
+def checked_image(source: object, voxels: np.ndarray, affine: np.ndarray) -> MetaTensor:
+    low, high = voxels.min(), voxels.max()
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"{source} has {np.count_nonzero(~np.isfinite(voxels))} NaN or infinite voxels")
+    if low == high:
+        raise InputError(f"{source} is empty: all its voxels are {f'{high:g}' if high else 'zero'}")
+    return MetaTensor(torch.from_numpy(voxels[None]), affine=torch.from_numpy(affine))

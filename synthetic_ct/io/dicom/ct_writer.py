@@ -1,0 +1,104 @@
+"""Write a classic CT series that planning systems import, with the RTSTRUCT of its outline."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom import FileMetaDataset
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+
+from custom_transforms.axial import AIR_HU, MAX_HU, Axial
+from custom_transforms.axial_grid import patient_grid
+from custom_transforms.ct_body import outline_of
+from custom_transforms.resampling import resample
+from synthetic_ct.io.checks import LPS_TO_RAS
+from synthetic_ct.io.dicom.series import Series
+from synthetic_ct.io.dicom.structure_writer import write_external
+from synthetic_ct.io.dicom.study import Identity, Scanner, item, study_attributes
+
+_SERIES_NUMBER_OFFSET = 9000
+
+
+@dataclass(frozen=True)
+class SeriesLabel:
+    description: str  # what the planner sees in the list of series
+    derivation: str  # how it was made
+
+
+def write_ct_series(
+    ct: Axial,
+    folder: Path,
+    *,
+    label: SeriesLabel,
+    source: Series | None,
+    identity: Identity,
+    scanner: Scanner,
+    discrete: bool = False,
+) -> None:
+    """Write ``ct`` along the patient's axes with square pixels. If ``discrete``, no new HU arise."""
+    grid = patient_grid(ct, spacing_mm=float(ct.spacing_mm[1:].min()))
+    ct = resample(ct, *grid, fill=AIR_HU, nearest=discrete)
+    hu = ct.voxels[0].round().clip(AIR_HU, MAX_HU).astype(np.int16)
+    first_mm, (slice_mm, row_mm, column_mm) = (LPS_TO_RAS @ ct.affine)[:3, 3], ct.spacing_mm
+
+    study = study_attributes(source.header if source else None, identity, scanner)
+    image = item(
+        SOPClassUID=CTImageStorage,
+        Modality="CT",
+        ImageType=["DERIVED", "SECONDARY", "AXIAL"],
+        SeriesInstanceUID=generate_uid(None),
+        SeriesNumber=_SERIES_NUMBER_OFFSET + (source.number % 1000 if source else 0),
+        SeriesDescription=label.description,
+        ImageComments=label.description,
+        DerivationDescription=label.derivation,
+        PatientPosition=(source and source.header.get("PatientPosition")) or identity.patient_position,
+        Laterality=None,
+        ContentDate=study.SeriesDate,
+        ContentTime=study.SeriesTime,
+        AcquisitionNumber=1,
+        KVP=scanner.kvp,
+        ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+        PixelSpacing=[_decimal(row_mm), _decimal(column_mm)],
+        SliceThickness=_decimal(slice_mm),
+        Rows=hu.shape[1],
+        Columns=hu.shape[2],
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        BitsAllocated=16,
+        BitsStored=16,
+        HighBit=15,
+        PixelRepresentation=0,
+        RescaleIntercept=AIR_HU,
+        RescaleSlope=1,
+        RescaleType="HU",
+        WindowCenter=40,
+        WindowWidth=400,
+    )
+    image.update(study)
+    if source:
+        related = item(StudyInstanceUID=study.StudyInstanceUID, SeriesInstanceUID=source.uid)
+        related.PurposeOfReferenceCodeSequence = [
+            item(
+                CodeValue="121322",
+                CodingSchemeDesignator="DCM",
+                CodeMeaning="Source image for image processing operation",
+            )
+        ]
+        image.RelatedSeriesSequence = [related]
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+
+    folder.mkdir()
+    instance_uids = [generate_uid(None) for _ in hu]
+    for index, (plane, instance_uid) in enumerate(zip(hu, instance_uids, strict=True)):
+        position_mm = [_decimal(value) for value in first_mm + np.array([0, 0, index * slice_mm])]
+        image.SOPInstanceUID, image.InstanceNumber = instance_uid, index + 1
+        image.ImagePositionPatient, image.SliceLocation = position_mm, position_mm[2]
+        image.PixelData = (plane - AIR_HU).astype("<u2").tobytes()
+        image.save_as(folder / f"CT{index + 1:04}.dcm", enforce_file_format=True)
+    write_external(Axial(outline_of(hu)[None], ct.affine), folder / "RS.dcm", study, image, instance_uids)
+
+
+def _decimal(value: float) -> str:
+    """Within DICOM's 16 bytes."""
+    return np.format_float_positional(value, precision=7, trim="-")

@@ -1,0 +1,85 @@
+"""One description of a slice, whether it is a classic file or a frame of an enhanced one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset
+
+#: The functional group that holds each attribute in an enhanced file.
+_GROUPS = {
+    "ImagePositionPatient": "PlanePositionSequence",
+    "ImageOrientationPatient": "PlaneOrientationSequence",
+    "PixelSpacing": "PixelMeasuresSequence",
+    "SliceThickness": "PixelMeasuresSequence",
+    "RescaleSlope": "PixelValueTransformationSequence",
+    "RescaleIntercept": "PixelValueTransformationSequence",
+    "EffectiveEchoTime": "MREchoSequence",
+    "FrameType": "MRImageFrameTypeSequence",
+}
+FRAME_TAGS = [
+    *_GROUPS,
+    *("Rows", "Columns", "NumberOfFrames", "EchoTime", "EchoNumbers", "ImageType", "SOPInstanceUID"),
+    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    path: Path
+    number: int  # within its file
+    instance_uid: str
+    shape: tuple[int, int]
+    position_mm: np.ndarray
+    directions: np.ndarray  # along a row, then down a column
+    pixel_mm: np.ndarray  # between rows, then between columns
+    thickness_mm: float
+    slope: float
+    intercept: float
+    image_type: tuple[str, ...]
+    echo: tuple[float, str]  # its time in ms, and its number
+
+
+def frames_of(path: Path, header: Dataset) -> list[Frame]:
+    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    if (claimed := int(header.get("NumberOfFrames") or 1)) != len(per_frame):
+        raise ValueError(f"it claims {claimed} frames, and gives the position of {len(per_frame)}")
+    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    return [_frame(path, number, header, [own, shared]) for number, own in enumerate(per_frame)]
+
+
+def _frame(path: Path, number: int, header: Dataset, groups: list[Dataset]) -> Frame:
+    def find(keyword: str) -> Any:
+        items = [group[_GROUPS[keyword]][0] for group in groups if len(group) and group.get(_GROUPS[keyword])]
+        return next((value for item in [*items, header] if (value := item.get(keyword)) is not None), None)
+
+    def numbers(keyword: str, count: int) -> np.ndarray:
+        values = np.array(find(keyword) or [], dtype=float)
+        if values.shape != (count,) or not np.isfinite(values).all():
+            raise ValueError(f"it has no valid {keyword}")
+        return values
+
+    directions = numbers("ImageOrientationPatient", 6).reshape(2, 3)
+    if not np.allclose(directions @ directions.T, np.eye(2), atol=0.01):
+        raise ValueError("its ImageOrientationPatient is not two perpendicular directions")
+    if not (header.get("Rows") and header.get("Columns")) or (numbers("PixelSpacing", 2) <= 0).any():
+        raise ValueError("it has no valid size")
+    image_type = find("FrameType") or header.get("ImageType") or ()
+    return Frame(
+        path=path,
+        number=number,
+        instance_uid=str(header.get("SOPInstanceUID", "")),
+        shape=(header.Rows, header.Columns),
+        position_mm=numbers("ImagePositionPatient", 3),
+        directions=directions,
+        pixel_mm=numbers("PixelSpacing", 2),
+        thickness_mm=float(find("SliceThickness") or 1),
+        slope=float(find("RescaleSlope") or 1),
+        intercept=float(find("RescaleIntercept") or 0),
+        image_type=(image_type,) if isinstance(image_type, str) else tuple(image_type),
+        echo=(
+            round(float(find("EffectiveEchoTime") or header.get("EchoTime") or 0), 1),
+            str(header.get("EchoNumbers")),
+        ),
+    )

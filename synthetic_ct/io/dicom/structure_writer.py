@@ -1,0 +1,94 @@
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from contourpy import contour_generator
+from pydicom import Dataset, FileMetaDataset
+from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
+
+from custom_transforms.axial import Axial
+from custom_transforms.morphology import filled
+from synthetic_ct.io.checks import LPS_TO_RAS
+from synthetic_ct.io.dicom.study import item
+
+_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # what planning systems expect in a reference to a study
+_SPECK_MM2 = 10.0
+
+
+def write_external(
+    body: Axial, path: Path, study: Dataset, image: Dataset, instance_uids: Sequence[str]
+) -> None:
+    """Write the EXTERNAL structure of the CT series that ``image`` is a slice of."""
+
+    def reference(instance_uid: str) -> Dataset:
+        return item(ReferencedSOPClassUID=image.SOPClassUID, ReferencedSOPInstanceUID=instance_uid)
+
+    contours = []
+    for index, points_mm in _outlines(body):
+        contour = item(
+            ContourImageSequence=[reference(instance_uids[index])],
+            ContourGeometricType="CLOSED_PLANAR",
+            NumberOfContourPoints=len(points_mm),
+        )
+        # As ready-made bytes, since pydicom makes an object of each number. An implicit VR is not written.
+        text = "\\".join(["%.3f"] * points_mm.size) % tuple(points_mm.ravel().tolist())
+        contour.add_new("ContourData", "OB", (text + " " * (len(text) % 2)).encode())
+        contours.append(contour)
+
+    series = item(
+        SeriesInstanceUID=image.SeriesInstanceUID, ContourImageSequence=[*map(reference, instance_uids)]
+    )
+    in_study = item(
+        ReferencedSOPClassUID=_STUDY_CLASS,
+        ReferencedSOPInstanceUID=study.StudyInstanceUID,
+        RTReferencedSeriesSequence=[series],
+    )
+    frame_uid = study.FrameOfReferenceUID
+    structures = item(
+        SOPClassUID=RTStructureSetStorage,
+        SOPInstanceUID=generate_uid(None),
+        Modality="RTSTRUCT",
+        SeriesInstanceUID=generate_uid(None),
+        SeriesNumber=image.SeriesNumber + 1000,
+        SeriesDescription=image.SeriesDescription,
+        InstanceNumber=1,
+        OperatorsName="",
+        StructureSetLabel="RESEARCH ONLY",
+        StructureSetDate=study.SeriesDate,
+        StructureSetTime=study.SeriesTime,
+        ApprovalStatus="UNAPPROVED",
+        ReferencedFrameOfReferenceSequence=[
+            item(FrameOfReferenceUID=frame_uid, RTReferencedStudySequence=[in_study])
+        ],
+        StructureSetROISequence=[
+            item(
+                ROINumber=1,
+                ReferencedFrameOfReferenceUID=frame_uid,
+                ROIName="External",
+                ROIGenerationAlgorithm="AUTOMATIC",
+            )
+        ],
+        ROIContourSequence=[item(ReferencedROINumber=1, ROIDisplayColor=[0, 255, 0])],
+        RTROIObservationsSequence=[
+            item(
+                ObservationNumber=1, ReferencedROINumber=1, RTROIInterpretedType="EXTERNAL", ROIInterpreter=""
+            )
+        ],
+    )
+    if contours:
+        structures.ROIContourSequence[0].ContourSequence = contours
+    structures.update(study)
+    structures.file_meta = FileMetaDataset()
+    structures.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # explicit VR limits a contour to 64 kB
+    structures.save_as(path, enforce_file_format=True)
+
+
+def _outlines(body: Axial) -> Iterator[tuple[int, np.ndarray]]:
+    """Each slice's number and closed lines, in LPS, midway between the voxels inside and outside."""
+    to_lps = (LPS_TO_RAS @ body.affine)[:3]
+    for index, plane in enumerate(body.voxels[0]):
+        plane = filled(plane.view(np.uint8), min_area=_SPECK_MM2 / body.spacing_mm[1:].prod())
+        for line in contour_generator(z=np.pad(plane, 1)).lines(0.5):
+            points = np.asarray(line)[:-1, ::-1] - 1
+            is_corner = (np.roll(points, 1, axis=0) + np.roll(points, -1, axis=0) != 2 * points).any(axis=1)
+            yield index, points[is_corner] @ to_lps[:, 1:3].T + to_lps[:, 0] * index + to_lps[:, 3]

@@ -1,0 +1,119 @@
+"""The attributes that a written series shares with the scan that it came from, or is given instead."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.uid import generate_uid
+from pydicom.datadict import dictionary_VR
+from pydicom.valuerep import MAX_VALUE_LEN, VALIDATORS
+
+from custom_transforms.base import require_number
+from synthetic_ct import __version__
+from synthetic_ct.errors import InputError
+
+_ALWAYS_COPIED = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
+    *(
+        "StudyDate",
+        "StudyTime",
+        "StudyID",
+        "AccessionNumber",
+        "ReferringPhysicianName",
+        "PositionReferenceIndicator",
+    ),
+)
+_COPIED_IF_PRESENT = ("IssuerOfPatientID", "StudyDescription", "StudyInstanceUID", "FrameOfReferenceUID")
+_POSITIONS = ("HFS", "HFP", "FFS", "FFP", "HFDL", "HFDR", "FFDL", "FFDR")
+
+
+@dataclass(kw_only=True)
+class Identity:
+    """Whose scan a file without DICOM headers is. Without an ID, each series is anonymous."""
+
+    patient_id: str | None = None
+    patient_name: str | None = None
+    patient_position: str = "HFS"
+
+    def __post_init__(self) -> None:
+        self.patient_id = _text("patient_id", self.patient_id, 64)
+        self.patient_name = _text("patient_name", self.patient_name, 64)
+        if self.patient_name and not self.patient_id:
+            raise InputError("patient_name needs a patient_id too")
+        if self.patient_position not in _POSITIONS:
+            raise InputError(
+                f"patient_position must be one of {', '.join(_POSITIONS)}, not {self.patient_position!r}"
+            )
+
+
+@dataclass(kw_only=True)
+class Scanner:
+    """The attributes by which planning systems choose an HU-to-density table."""
+
+    manufacturer: str | None = "synthetic-ct"
+    model_name: str | None = "synthetic-ct"
+    station_name: str | None = "SYNTHETIC-CT"
+    kvp: float | None = 120
+
+    def __post_init__(self) -> None:
+        self.manufacturer = _text("manufacturer", self.manufacturer, 64)
+        self.model_name = _text("model_name", self.model_name, 64)
+        self.station_name = _text("station_name", self.station_name, 16)
+        if self.kvp is not None:
+            require_number("kvp", self.kvp, low=1)
+
+
+def study_attributes(source: Dataset | None, identity: Identity, scanner: Scanner) -> Dataset:
+    """The patient, study, frame of reference and equipment, for every file of a result."""
+    now = datetime.now()
+    study = Dataset()
+    study.StudyInstanceUID, study.FrameOfReferenceUID = generate_uid(None), generate_uid(None)
+    for keyword in _ALWAYS_COPIED + _COPIED_IF_PRESENT:
+        if (value := source.get(keyword) if source else None) or keyword in _ALWAYS_COPIED:
+            setattr(study, keyword, _valid(keyword, str(value or "")))
+    if source is None:
+        # An ID of its own, or a planning system would file all anonymous scans under one patient.
+        study.PatientID = identity.patient_id or f"ANONYMOUS-{secrets.token_hex(4).upper()}"
+        study.PatientName = identity.patient_name or ("" if identity.patient_id else "ANONYMOUS^SYNTHETIC CT")
+        study.StudyDate, study.StudyTime, study.StudyID = f"{now:%Y%m%d}", f"{now:%H%M%S}", "SCT"
+    elif identity.patient_id not in (None, study.PatientID):
+        raise InputError(
+            "patient_id differs from the one in its DICOM files, and is meant for input that has none"
+        )
+
+    study.SeriesDate = study.InstanceCreationDate = f"{now:%Y%m%d}"
+    study.SeriesTime = study.InstanceCreationTime = f"{now:%H%M%S}"
+    study.Manufacturer, study.ManufacturerModelName = scanner.manufacturer, scanner.model_name
+    study.StationName, study.SoftwareVersions = scanner.station_name, f"synthetic-ct {__version__}"
+    # Latin-1 where it is enough, since some planning systems read nothing else.
+    is_latin = all(ord(letter) < 256 for element in study for letter in str(element.value))
+    study.SpecificCharacterSet = "ISO_IR 100" if is_latin else "ISO_IR 192"
+    return study
+
+
+def item(**attributes: Any) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def _valid(keyword: str, text: str) -> str:
+    """Anonymisers leave values that break DICOM's rules. Those that identify are copied even so."""
+    vr = dictionary_VR(keyword)
+    if keyword in ("PatientID", "PatientName") or vr == "UI":
+        return text
+    if keyword == "PatientSex":
+        return text if text in ("M", "F", "O") else ""
+    text = text[: MAX_VALUE_LEN.get(vr)]
+    return text if VALIDATORS[vr](vr, text)[0] else ""
+
+
+def _text(setting: str, value: Any, limit: int) -> str | None:
+    if value is None:
+        return None
+    text = str(value)
+    if not isinstance(value, str | int) or len(text) > limit or "\\" in text or not text.isprintable():
+        raise InputError(f"{setting} must be text of at most {limit} characters, with no backslash")
+    return text

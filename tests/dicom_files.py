@@ -1,0 +1,111 @@
+"""Write DICOM as scanners and planning systems do, without the code under test."""
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset, dcmread
+from pydicom.uid import (
+    CTImageStorage,
+    ExplicitVRLittleEndian,
+    MRImageStorage,
+    RTStructureSetStorage,
+    generate_uid,
+)
+
+LPS = np.diag([-1.0, -1, 1, 1])
+FRAME = generate_uid()
+STUDY = generate_uid()
+
+
+def dataset(**attributes):
+    made = Dataset()
+    made.update(attributes)
+    return made
+
+
+def save(made, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if "TransferSyntaxUID" not in getattr(made, "file_meta", ()):
+        made.file_meta = FileMetaDataset()
+        made.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    made.save_as(path, enforce_file_format=True)
+    return path
+
+
+def slices_of(image, modality="MR", **attributes):
+    """One dataset for each plane of the first axis of a (1, slice, row, column) image."""
+    affine, series = LPS @ image.affine.numpy(), generate_uid()
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    shared = {
+        "SOPClassUID": MRImageStorage if modality == "MR" else CTImageStorage,
+        "Modality": modality,
+        "PatientName": "Doe^Jane",
+        "PatientID": "12345",
+        "StudyInstanceUID": STUDY,
+        "FrameOfReferenceUID": FRAME,
+        "SeriesInstanceUID": series,
+        "SeriesNumber": 5,
+        "SeriesDescription": "t1",
+        "ImageType": ["ORIGINAL", "PRIMARY", "M"],
+        "PatientPosition": "HFS",
+        "ImageOrientationPatient": [
+            f"{x:.7f}" for x in [*affine[:3, 2] / spacing[2], *affine[:3, 1] / spacing[1]]
+        ],
+        "PixelSpacing": [f"{x:.6f}" for x in spacing[1:]],
+        "SliceThickness": f"{spacing[0]:.4f}",
+        "Rows": image.shape[2],
+        "Columns": image.shape[3],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "PixelRepresentation": 1,
+    } | attributes
+    return [
+        dataset(
+            **shared,
+            SOPInstanceUID=generate_uid(),
+            ImagePositionPatient=[f"{x:.3f}" for x in affine[:3] @ [index, 0, 0, 1]],
+            PixelData=plane.round().astype("<i2").tobytes(),
+        )
+        for index, plane in enumerate(image.as_tensor()[0].float().numpy())
+    ]
+
+
+def save_all(slices, folder, prefix="IM"):
+    order = np.random.default_rng(0).permutation(len(slices))
+    return [save(made, folder / f"{prefix}{number}") for number, made in zip(order, slices, strict=True)]
+
+
+def write_series(image, folder, modality="MR", prefix="IM", **attributes):
+    return save_all(slices_of(image, modality, **attributes), folder, prefix)
+
+
+def write_structures(path, structures, frame=FRAME, patient_id="12345"):
+    """``structures`` maps (name, type) to contours, each a list of LPS points."""
+    made = dataset(
+        SOPClassUID=RTStructureSetStorage,
+        SOPInstanceUID=generate_uid(),
+        Modality="RTSTRUCT",
+        PatientID=patient_id,
+    )
+    made.StructureSetROISequence, made.ROIContourSequence, made.RTROIObservationsSequence = [], [], []
+    for number, ((name, kind), contours) in enumerate(structures.items(), 1):
+        items = [
+            dataset(ContourGeometricType="CLOSED_PLANAR", ContourData=[f"{x:.3f}" for x in np.ravel(points)])
+            for points in contours
+        ]
+        made.StructureSetROISequence.append(
+            dataset(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame)
+        )
+        made.ROIContourSequence.append(dataset(ReferencedROINumber=number, ContourSequence=items))
+        made.RTROIObservationsSequence.append(dataset(ReferencedROINumber=number, RTROIInterpretedType=kind))
+    return save(made, path)
+
+
+def circle(x, y, z, radius):
+    angles = np.linspace(0, 2 * np.pi, 90, endpoint=False)
+    return np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles), np.full(90, z)])
+
+
+def read_ct_slices(folder):
+    return [dcmread(file) for file in sorted(folder.glob("CT*.dcm"))]

@@ -1,0 +1,184 @@
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from pydicom import dcmread
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from custom_transforms.axial import Axial
+from custom_transforms.ct_body import outline_of
+from synthetic_ct.data import Cases
+from synthetic_ct.errors import InputError
+from synthetic_ct.io import read_volume
+from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, StructureSet, ct_writer, write_ct_series
+from tests.dicom_files import FRAME, LPS, STUDY, read_ct_slices, write_series
+from tests.helpers import axial, cropped, disc, failure, run_bundle
+
+SCANS = [
+    "head_sagittal_prone",
+    "head_enhanced",
+    "thigh_oblique",
+    "unregistered/STS_010",
+    "unregistered/STS_016",
+    "visible_head",
+]
+
+
+def write(ct, folder, **settings):
+    settings = {"source": None, "identity": Identity(), "scanner": Scanner()} | settings
+    write_ct_series(ct, folder, label=SeriesLabel("test", "test"), **settings)
+    return read_ct_slices(folder)
+
+
+def hu_of(slices):
+    return np.stack(
+        [each.pixel_array * float(each.RescaleSlope) + float(each.RescaleIntercept) for each in slices]
+    )
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"needs {name}")
+
+
+def dciodvfy_errors(file):
+    done = subprocess.run(
+        [tool("dciodvfy"), file], capture_output=True, text=True, errors="replace", check=False
+    )
+    return [line for line in done.stderr.splitlines() if line.startswith("Error")]
+
+
+@pytest.fixture
+def export(tmp_path, unseen_head, head_run):
+    mr = cropped(unseen_head.mr, unseen_head.body, 20)
+    name = {"SpecificCharacterSet": "ISO_IR 144", "PatientName": "Иванова^Анна", "PatientPosition": "HFP"}
+    write_series(mr, tmp_path / "export/Иванова/t1", **name)
+    settings = {
+        "dataset_dir": tmp_path / "export",
+        "checkpoint": head_run / "model.pt",
+        "output_dir": tmp_path / "out",
+    }
+    return SimpleNamespace(mr=mr, settings=settings, out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_marker_keeps_its_place_from_any_mr_grid_to_an_axial_series(tmp_path, seed):
+    rng, affine = np.random.default_rng(seed), np.eye(4)
+    affine[:3, :3] = (
+        Rotation.random(rng=rng).as_matrix() * rng.uniform(1, 2.5, 3) * [rng.choice([-1, 1]), 1, 1]
+    )
+    affine[:3, 3] = rng.uniform(-200, 200, 3)
+    centre = rng.uniform(10, 14, 3)
+    blob = 3000 * np.exp(-((np.indices((24, 24, 24)).T - centre) ** 2).sum(axis=-1).T / 12)
+    write_series(Axial(blob[None], affine).image(), tmp_path / "mr")
+    slices = write(Axial.of(Cases(tmp_path)[0].read("mr") - 1024), tmp_path / "out")
+
+    first = slices[0]
+    gaps = np.diff([each.ImagePositionPatient for each in slices], axis=0)
+    assert first.ImageOrientationPatient == [1, 0, 0, 0, 1, 0]
+    assert first.PixelSpacing[0] == first.PixelSpacing[1]
+    assert gaps == pytest.approx(np.tile([0, 0, first.SliceThickness], (len(gaps), 1)), abs=1e-5)
+    index = np.array(ndimage.center_of_mass(hu_of(slices) + 1024))[::-1]
+    found = first.ImagePositionPatient + index * [*first.PixelSpacing, first.SliceThickness]
+    assert found == pytest.approx((LPS @ affine @ [*centre, 1])[:3], abs=0.1)
+
+
+def test_discrete_levels_survive_an_oblique_grid(tmp_path):
+    ct = axial(np.random.default_rng(0).choice([-1024, 0, 600], (10, 20, 20)), (3, 2, 1))
+    assert set(hu_of(write(ct, tmp_path / "straight", discrete=True)).flat) == {-1024, 0, 600}
+    ct.affine[:3, :3] = Rotation.from_rotvec([0.2, 0.1, 0.3]).as_matrix() @ ct.affine[:3, :3]
+    assert set(hu_of(write(ct, tmp_path / "oblique", discrete=True)).flat) == {-1024, 0, 600}
+
+
+def test_the_external_contour_encloses_exactly_the_body_and_refers_to_its_slices(tmp_path):
+    bodies = np.stack([disc(40) | disc(9, centre=(10, 190)), disc(200), disc(0.1)])
+    ct = axial(np.where(bodies & ~disc(10), 0, -1000), (3, 1, 1))
+    slices, file = write(ct, tmp_path / "out"), tmp_path / "out/RS.dcm"
+    assert np.array_equal(StructureSet(file).choose().mask(ct.affine, ct.shape).voxels[0], bodies)
+    level_of = {each.SOPInstanceUID: each.ImagePositionPatient[2] for each in slices}
+    for contour in dcmread(file).ROIContourSequence[0].ContourSequence:
+        assert set(contour.ContourData[2::3]) == {
+            level_of[contour.ContourImageSequence[0].ReferencedSOPInstanceUID]
+        }
+
+
+def test_without_an_identity_each_series_is_anonymous_in_a_study_of_its_own(tmp_path):
+    first, second = (write(axial(np.zeros((1, 20, 20))), tmp_path / name)[0] for name in "ab")
+    assert "ANONYMOUS" in str(first.PatientName)
+    assert first.PatientID != second.PatientID
+    assert first.StudyInstanceUID != second.StudyInstanceUID
+
+
+@pytest.mark.parametrize("text", ["a\\b", "a\nb", "x" * 17])
+def test_text_that_a_header_cannot_hold_is_refused(text):
+    with pytest.raises(InputError, match="station_name must be text"):
+        Scanner(station_name=text)
+
+
+def test_the_series_belongs_to_the_mrs_patient_and_holds_the_restored_head(export, synthesize, capfd):
+    run_bundle("inference", precision="fp32", manufacturer="Acme", kvp=140, **export.settings)
+    (folder,) = export.out.glob("series-5-*/dicom")
+    slices, source = read_ct_slices(folder), Cases(export.settings["dataset_dir"])[0].series("mr")
+    first = slices[0]
+    assert (first.PatientName, first.PatientID, first.PatientPosition) == ("Иванова^Анна", "12345", "HFP")
+    assert (first.StudyInstanceUID, first.FrameOfReferenceUID) == (STUDY, FRAME)
+    assert first.RelatedSeriesSequence[0].SeriesInstanceUID == source.uid != first.SeriesInstanceUID
+    assert len({each.SOPInstanceUID for each in slices}) == len(slices)
+    assert (first.Manufacturer, first.KVP) == ("Acme", 140)
+    assert first.SeriesDescription == "SYNTHETIC CT from MR - RESEARCH ONLY"
+    assert synthesize.fingerprint in first.DerivationDescription
+    assert first.Rows > export.mr.shape[2]
+    assert np.abs(hu_of(slices) - synthesize(export.mr).sct.numpy()[0]).max() <= 1
+    assert "Иванова" not in "".join(capfd.readouterr()) + (folder.parent / "qa.json").read_text()
+    assert dciodvfy_errors(folder / "CT0001.dcm") == dciodvfy_errors(folder / "RS.dcm") == []
+
+
+def test_a_second_run_replaces_the_whole_series_or_none_of_it(export, monkeypatch):
+    run_bundle("inference", **export.settings)
+    (folder,) = export.out.glob("*/dicom")
+    shutil.copy(folder / "CT0001.dcm", folder / "CT9999.dcm")
+    run_bundle("inference", **export.settings)
+    (series,) = {each.SeriesInstanceUID for each in read_ct_slices(folder)}
+
+    monkeypatch.setattr(ct_writer, "write_external", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in failure("inference", **export.settings)
+    assert {each.SeriesInstanceUID for each in read_ct_slices(folder)} == {series}
+    assert sorted(entry.name for entry in folder.parent.iterdir()) == ["dicom", "qa.json"]
+
+
+def test_an_identity_labels_one_nifti_case_and_never_several_or_another_patient(export, head_cases):
+    settings = export.settings | {"output_format": "dicom", "patient_id": "007", "patient_name": "Müller^Jo"}
+    assert "patient_id differs" in failure("inference", **settings)
+    assert "5 cases as one patient" in failure("inference", **settings | {"dataset_dir": head_cases})
+    run_bundle("inference", **settings | {"dataset_dir": head_cases / "p0"})
+    first = read_ct_slices(export.out / "p0/dicom")[0]
+    assert (first.PatientID, first.PatientName) == ("007", "Müller^Jo")
+
+
+@pytest.mark.parametrize("scan", SCANS)
+def test_every_real_mr_gives_a_valid_series_that_dcm2niix_reads_back_in_place(
+    real_data, head_run, tmp_path, scan
+):
+    settings = {"dataset_dir": real_data / "scans" / scan, "checkpoint": head_run / "model.pt"}
+    for output_format in ("nifti", "dicom"):
+        run_bundle("inference", output_dir=tmp_path / output_format, output_format=output_format, **settings)
+    (folder,) = tmp_path.glob("dicom/*/dicom")
+    assert dciodvfy_errors(folder / "CT0001.dcm") == dciodvfy_errors(folder / "RS.dcm") == []
+
+    subprocess.run([tool("dcm2niix"), "-o", tmp_path, "-f", "back", folder], capture_output=True, check=True)
+    back, slices = nib.load(tmp_path / "back.nii"), read_ct_slices(folder)
+    axial_back = Axial.of(read_volume(tmp_path / "back.nii"))
+    assert np.array_equal(axial_back.voxels[0], hu_of(slices))
+    assert (LPS @ axial_back.affine @ [len(slices) - 1, 0, 0, 1])[:3] == pytest.approx(
+        list(slices[-1].ImagePositionPatient), abs=0.01
+    )
+
+    # And those are the NIfTI result's HU at the same patient coordinates, as scipy interpolates them.
+    (sct,) = map(nib.load, tmp_path.glob("nifti/*/sct.nii.gz"))
+    inside = np.argwhere(ndimage.binary_erosion(outline_of(back.get_fdata().T).T, iterations=3))[::50]
+    at = nib.affines.apply_affine(np.linalg.inv(sct.affine) @ back.affine, inside)
+    expected = ndimage.map_coordinates(sct.get_fdata(), at.T, order=1, mode="nearest")
+    assert np.abs(back.get_fdata()[tuple(inside.T)] - expected).max() < 2

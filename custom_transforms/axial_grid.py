@@ -50,7 +50,7 @@ class AxialGridd(KeyedTransform):
 def patient_grid(
     image: Axial, spacing_mm: float, *, slice_mm: float | None = None, room_behind_mm: float = 0
 ) -> tuple[np.ndarray, list[int]]:
-    """The affine and shape of a grid along the patient's axes that holds ``image``, by default at its slice spacing."""
+    """The affine and shape of a grid along the patient's axes that holds ``image``."""
     corners = np.array(list(product(*[(-0.5, size - 0.5) for size in image.shape], [1])))
     corners_mm = corners @ image.affine[:3].T @ AXIAL_DIRECTIONS
     extent_mm = np.ptp(corners_mm, axis=0) + np.array([0, room_behind_mm, 0])

@@ -25,6 +25,10 @@ class Cut:
     slices: np.ndarray  # whether each slice is cut
     last_rows: np.ndarray  # for each (slice, column), the row at which the scan ends
 
+    def region(self, rows: int) -> np.ndarray:
+        """All that lies behind the cut, on the MR's grid with that many rows."""
+        return self.slices[:, None, None] & (np.arange(rows)[:, None] > self.last_rows[:, None])
+
 
 def find_cut(mr: Axial, body: np.ndarray) -> Cut:
     """Find the cut in an MR whose background has not been masked, given its body (slice, row, column)."""

@@ -1,13 +1,14 @@
 """Linear interpolation from one grid to another."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from custom_transforms.axial import Axial
+from custom_transforms.sampling import Sampler, points_of
 
 _SAME_PLACE_VOXELS = 0.01
 
@@ -19,17 +20,27 @@ def resample(
     *,
     fill: float = 0.0,
     reach: Sequence[float] = (0.5, 0.5, 0.5),
-    nearest: bool = False,
+    mode: Literal["average", "linear", "nearest"] = "average",
 ) -> Axial:
     """Interpolate ``source`` on an axial grid. A mask stays a mask, and anything else becomes float32.
 
     Along each axis, the outermost voxels keep their value for ``reach`` voxels from their centres, so a
-    body that meets the edge does not fade. Beyond that lies ``fill``.
+    body that meets the edge does not fade. Beyond that lies ``fill``. The mode ``average`` is linear
+    interpolation that does not alias on a coarser grid.
     """
     to_source = np.linalg.solve(source.affine, affine)
-    if tuple(shape) == source.shape and _drift(to_source - np.eye(4), shape) < _SAME_PLACE_VOXELS:
-        is_mask = source.voxels.dtype == bool
-        return Axial(source.voxels if is_mask else source.voxels.astype(np.float32, copy=False), affine)
+    is_mask = source.voxels.dtype == bool
+    if _drift(to_source - np.eye(4), shape) < _SAME_PLACE_VOXELS:
+        kept = source.voxels[:, : shape[0], : shape[1], : shape[2]].astype(
+            bool if is_mask else np.float32, copy=False
+        )
+        added = np.subtract(shape, kept.shape[1:])
+        if not added.any():
+            return Axial(kept, affine)
+        if all(far < 1 for far, count in zip(reach, added, strict=True) if count):
+            return Axial(
+                np.pad(kept, [(0, 0), *((0, count) for count in added)], constant_values=fill), affine
+            )
 
     voxels = torch.from_numpy(np.subtract(source.voxels, fill, dtype=np.float32, order="C"))
     rotation = to_source.copy()
@@ -38,17 +49,18 @@ def resample(
         for axis in np.argsort(np.divide(shape, source.shape)):  # shrink first
             step, start = to_source[axis, axis], to_source[axis, 3]
             positions = start + step * np.arange(shape[axis])
-            voxels = _along_axis(
-                voxels,
-                axis + 1,
-                positions.round() if nearest else positions,
-                1 if nearest else step,
-                reach[axis],
-            )
+            positions = positions.round() if mode == "nearest" else positions
+            voxels = _along_axis(voxels, axis + 1, positions, step if mode == "average" else 1, reach[axis])
     else:
-        voxels = _oblique(voxels, to_source, shape, reach, "nearest" if nearest else "bilinear")
+        voxels = _oblique(
+            Sampler(voxels, source.affine),
+            affine,
+            shape,
+            reach,
+            "nearest" if mode == "nearest" else "bilinear",
+        )
     result = voxels.add_(fill).numpy() if fill else voxels.numpy()
-    return Axial(result > 0.5 if source.voxels.dtype == bool else result, affine)
+    return Axial(result > 0.5 if is_mask else result, affine)
 
 
 def _drift(matrix: np.ndarray, shape: Sequence[int]) -> float:
@@ -73,24 +85,11 @@ def _along_axis(voxels: Tensor, dim: int, positions: np.ndarray, step: float, re
 
 
 def _oblique(
-    voxels: Tensor, to_source: np.ndarray, shape: Sequence[int], reach: Sequence[float], mode: str
+    source: Sampler, affine: np.ndarray, shape: Sequence[int], reach: Sequence[float], mode: str
 ) -> Tensor:
-    # grid_sample wants (column, row, slice), running from −1 to 1 between the outer faces.
-    size = np.array(voxels.shape[1:])
-    scaled = 2 * to_source[:3] / size[:, None]
-    scaled[:, 3] += 1 / size - 1
-    per_slice, per_row, per_column, origin = torch.tensor(scaled[::-1].T.copy(), dtype=torch.float32)
-    limit = torch.tensor(((size - 1 + 2 * np.array(reach)) / size)[::-1].copy(), dtype=torch.float32)
-    plane = (
-        origin
-        + torch.arange(shape[1])[:, None, None] * per_row
-        + torch.arange(shape[2])[:, None] * per_column
-    )
-    result = torch.empty(len(voxels), *shape)
-    # grid_sample runs in parallel over its batch alone, so each slice is one item.
-    for slices in torch.arange(shape[0]).split(8):
-        grid = (plane + slices[:, None, None, None] * per_slice)[:, None]
-        batch = voxels.expand(len(slices), *voxels.shape)
-        values = F.grid_sample(batch, grid, mode, padding_mode="border", align_corners=False)[:, :, 0]
-        result[:, slices] = values.mul_((grid.abs_() <= limit).all(dim=-1)).transpose(0, 1)
+    plane = points_of(np.ones((1, *shape[1:]), bool), affine)
+    result = torch.empty(len(source.voxels), *shape)
+    for index in range(shape[0]):
+        points = plane + torch.tensor(index * affine[:3, 0], dtype=torch.float32)
+        result[:, index] = (source(points, mode) * source.covers(points, tuple(reach))).view(-1, *shape[1:])
     return result

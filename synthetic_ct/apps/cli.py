@@ -13,27 +13,57 @@ from synthetic_ct.errors import InputError, causes
 _BUNDLES = ("comp_cyclegan_hn", "unet_abdomen_sct", "cgan_abdomen_ssct")
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="synthetic-ct", description="MR to synthetic CT, for research.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     demo = commands.add_parser("demo", help="train on generated phantoms, and synthesise an unseen one")
     demo.add_argument("out", metavar="OUT", nargs="?", type=_path, default="demo", help="default: demo")
-    demo.add_argument("--minutes", type=float, default=2.5, help="of training (default: %(default)s)")
+    demo.add_argument("--minutes", type=_positive, default=2.0, help="of training (default: %(default)s)")
     demo.add_argument("--bundle", choices=_BUNDLES, default=_BUNDLES[0], help="default: %(default)s")
     demo.set_defaults(run=_demo)
 
     register = commands.add_parser("register", help="turn raw MR and CT pairs into aligned training cases")
     _add_cases(register)
-    register.add_argument("out", metavar="OUT", type=_path)
     register.add_argument("--rigid", action="store_true", help="leave out the deformable step")
     register.add_argument(
         "--dicom", action="store_true", help="also write each CT as DICOM in its MR's frame"
     )
     register.set_defaults(run=_register)
 
-    arguments = parser.parse_args(argv)
+    score = commands.add_parser("score", help="image metrics for synthetic CTs made by any tool")
+    _add_cases(score, predictions=True)
+    score.set_defaults(run=_score)
+
+    dose = commands.add_parser("dose", help="gamma and DVHs, from RTDOSE files or from a pencil beam")
+    _add_cases(dose, predictions=True)
+    dose.add_argument("--target", help="a structure in structures.dcm (default: its PTVs, else a sphere)")
+    dose.add_argument(
+        "--prescription", type=_positive, metavar="GY", help="what counts as 100%% of an RTDOSE"
+    )
+    beams = dose.add_argument_group("without RTDOSE files")
+    beams.add_argument(
+        "--isocentre", type=float, nargs=3, metavar=("X", "Y", "Z"), help="of the sphere, in DICOM mm"
+    )
+    beams.add_argument(
+        "--radius", type=_positive, default=20.0, metavar="MM", help="of the sphere (default: 20)"
+    )
+    beams.add_argument("--angles", type=float, nargs="+", metavar="DEGREES", help="default: 7, evenly spaced")
+    beams.add_argument("--density-table", type=_path, metavar="CSV", help="lines of HU and relative density")
+    dose.set_defaults(run=_dose)
+
+    compare = commands.add_parser("compare", help="evaluations side by side, with paired t-tests")
+    compare.add_argument("out", metavar="OUT", type=_path)
+    compare.add_argument(
+        "evaluations", metavar="EVALUATION", type=_path, nargs="+", help="a folder with a cases.csv"
+    )
+    compare.set_defaults(run=_compare)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("synthetic_ct").setLevel(logging.INFO)
     try:
@@ -48,8 +78,19 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _add_cases(command: argparse.ArgumentParser) -> None:
+def _positive(text: str) -> float:
+    if not 0 < (value := float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return value
+
+
+def _add_cases(command: argparse.ArgumentParser, *, predictions: bool = False) -> None:
     command.add_argument("cases", metavar="CASES", type=_path, help="a folder of cases, or one case")
+    if predictions:
+        command.add_argument(
+            "predictions", metavar="PREDICTIONS", type=_path, help="<case>/sct.* or <case>/dicom/"
+        )
+    command.add_argument("out", metavar="OUT", type=_path)
     command.add_argument("--series", help="which MR series, where a case has several")
     command.add_argument("--ct-series", help="which CT series")
     command.add_argument("--structure", help="which structure of an RTSTRUCT is the body")
@@ -72,3 +113,31 @@ def _register(arguments: argparse.Namespace) -> None:
     from synthetic_ct.apps.register import register_cases
 
     register_cases(_cases(arguments), arguments.out, deformable=not arguments.rigid, dicom=arguments.dicom)
+
+
+def _score(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.apps.score import score_cases
+
+    score_cases(_cases(arguments), arguments.predictions, arguments.out)
+
+
+def _dose(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.apps.dose import DoseSettings, compare_doses
+    from synthetic_ct.evaluation.dose.beams import Beams
+    from synthetic_ct.evaluation.dose.density import DensityTable
+
+    density = DensityTable.read(arguments.density_table) if arguments.density_table else DensityTable()
+    settings = DoseSettings(
+        target=arguments.target,
+        prescription_gy=arguments.prescription,
+        isocentre_mm=arguments.isocentre,
+        target_radius_mm=arguments.radius,
+        beams=Beams(angles_deg=arguments.angles or Beams.angles_deg, density=density),
+    )
+    compare_doses(_cases(arguments), arguments.predictions, arguments.out, settings)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.apps.compare import compare_evaluations
+
+    compare_evaluations(arguments.evaluations, arguments.out)

@@ -1,71 +1,100 @@
-"""Phantoms, training and inference through the real bundle, with nothing to download."""
+"""Phantoms, training, inference and a report through the real bundle, with nothing to download."""
 
 import shutil
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from custom_transforms import TruncatePosteriord
 from custom_transforms.axial import Axial
-from custom_transforms.axial_grid import without_zeroed_back
 from synthetic_ct.apps.bundles import open_workflow
-from synthetic_ct.data.phantoms import head_phantom
+from synthetic_ct.data import Cases
+from synthetic_ct.data.pairs import read_truth
+from synthetic_ct.data.phantoms import Phantom, abdomen_phantom, head_phantom
+from synthetic_ct.data.predictions import read_prediction
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation.comparison import Comparison
-from synthetic_ct.evaluation.pictures import save_overview
-from synthetic_ct.io import read_volume, write_nifti
+from synthetic_ct.evaluation.report.figures import Overview
+from synthetic_ct.io import write_nifti
 
-_BUNDLE = "comp_cyclegan_hn"
-_PATIENTS = 20
-_CUT_MM = 20
 _MARKER = ".synthetic-ct-demo"
-_PARTS = ("phantoms", "unseen", "run", "result")
+_PARTS = ("phantoms", "unseen", "cropped", "run", "result", "evaluation")
 _NOTICE = "This model knows phantoms only. Do not use it on a real scan."
+_UNSEEN = 2
+
+
+@dataclass(frozen=True)
+class _Site:
+    phantom: Callable[[int], Phantom]
+    patients: int
+    settings: dict[str, Any]
+    crop_mm: float = 0
+
+
+_HEAD = _Site(head_phantom, 15, {"spacing_mm": 2.0, "patch_size": [128, 96], "batch_size": 8}, crop_mm=20)
+_ABDOMEN = _Site(abdomen_phantom, 5, {"patch_size": [128, 160], "batch_size": 4})
 
 
 def run_demo(out: Path, *, bundle: str, minutes: float) -> None:
+    site = _HEAD if bundle == "comp_cyclegan_hn" else _ABDOMEN
     _start_afresh(out)
-    print(f"Generating {_PATIENTS} phantoms in {out / 'phantoms'}", flush=True)
-    for seed in range(_PATIENTS):
-        head_phantom(seed).write(out / "phantoms" / f"phantom_{seed:02}")
-    open_workflow(
-        _BUNDLE,
-        ["train", "tuned"],
-        dataset_dir=out / "phantoms",
-        output_dir=out / "run",
+    print(f"Generating {site.patients + _UNSEEN} phantoms in {out}", flush=True)
+    for seed in range(site.patients + _UNSEEN):
+        (phantom := site.phantom(seed)).write(
+            out / ("phantoms" if seed < site.patients else "unseen") / f"phantom_{seed:02}"
+        )
+
+    def run(*configs: str, cases: Path, output: str, **settings: Any) -> None:
+        open_workflow(bundle, configs, dataset_dir=cases, output_dir=out / output, **settings).run()
+
+    run(
+        "train",
+        "tuned",
+        cases=out / "phantoms",
+        output="run",
         max_minutes=minutes,
-        max_validations=4,
-        spacing_mm=2.0,
-        patch_size=[128, 96],
-    ).run()
-
-    truth = head_phantom(_PATIENTS)
-    cut = TruncatePosteriord(depth_mm=_CUT_MM)({"mr": truth.mr, "body": truth.body})
-    region = Axial.of(cut["truncated_region"])
-    whole = Axial.of(truth.mr)
-    cropped = without_zeroed_back(
-        replace(whole, voxels=whole.voxels * ~np.any(region.voxels, 1, keepdims=True))
+        max_validations=3,
+        **site.settings,
     )
-    (out / "unseen").mkdir()
-    write_nifti(cropped.image(), out / "unseen" / "mr.nii.gz")
-    open_workflow(
-        _BUNDLE,
-        ["inference"],
-        dataset_dir=out / "unseen",
-        checkpoint=out / "run/model.pt",
-        output_dir=out / "result",
-    ).run()
 
-    sct = Axial.of(read_volume(out / "result/unseen/sct.nii.gz"))
-    comparison = Comparison.of(
-        mr=cropped, sct=sct, ct=Axial.of(truth.ct), outline=Axial.of(truth.body), region=region
+    shown = out / "unseen" / f"phantom_{seed:02}"
+    if site.crop_mm:
+        phantom.write(shown := out / "cropped" / shown.name)
+        write_nifti(_cropped(phantom, site.crop_mm).image(), shown / "mr.nii.gz")
+    model = out / "run/model.pt"
+    run("inference", cases=shown, output="result", checkpoint=model)
+    run(
+        "evaluate",
+        cases=out / "unseen",
+        output="evaluation",
+        checkpoint=model,
+        **{"evaluator#title": _NOTICE},
     )
-    save_overview(comparison, out / "demo.png", title=f"An unseen phantom. {_NOTICE}")
-    print(f"\nAn unseen phantom, its MR cropped by {_CUT_MM} mm at the back:")
-    for name, score in comparison.scores().items():
+
+    (case,) = Cases(shown)
+    prediction = read_prediction(out / "result", case)
+    comparison = Comparison.of(read_truth(case), prediction.sct, levels=prediction.levels)
+    figure = Overview(comparison).figure()
+    figure.suptitle(f"An unseen phantom. {_NOTICE}")
+    figure.savefig(out / "demo.png", dpi=100)
+    print(
+        "\nAn unseen phantom"
+        + (f", its MR cropped by {site.crop_mm:g} mm at the back:" if site.crop_mm else ":")
+    )
+    for name, score in comparison.main_scores().items():
         print(f"  {name:18} {score:8.3f}")
-    print(f"Picture: {out / 'demo.png'}\n{_NOTICE}")
+    print(f"Picture: {out / 'demo.png'}\nReport:  {out / 'evaluation/report.html'}\n{_NOTICE}")
+
+
+def _cropped(phantom: Phantom, depth_mm: float) -> Axial:
+    """The MR as a scanner would leave it: ending ``depth_mm`` in front of the back of the head."""
+    mr, body = Axial.of(phantom.mr), Axial.of(phantom.body).voxels[0]
+    rows = (
+        np.flatnonzero(body[len(body) // 2 :].any(axis=(0, 2)))[-1] + 1 - round(depth_mm / mr.spacing_mm[1])
+    )
+    return Axial(mr.voxels[:, :, :rows], mr.affine)
 
 
 def _start_afresh(out: Path) -> None:

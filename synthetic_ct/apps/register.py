@@ -18,6 +18,7 @@ from synthetic_ct.data.pairs import read_body
 from synthetic_ct.data.registration import Registration
 from synthetic_ct.data.registration.review import RegisteredPair, metal_ml
 from synthetic_ct.errors import InputError, raise_together
+from synthetic_ct.evaluation.report.figures import three_planes
 from synthetic_ct.io import replacing, write_csv, write_nifti
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
 
@@ -75,7 +76,7 @@ def _register(case: Case, folder: Path, *, deformable: bool, dicom: bool) -> dic
     pair = RegisteredPair(
         grid=Axial(np.pad(mr.voxels[0], padding)[None], mr.affine),
         mr_body=np.pad(seen, padding),
-        behind_cut=cut.slices[:, None, None] & (np.arange(shape[1])[:, None] > cut.last_rows[:, None]),
+        behind_cut=cut.region(shape[1]),
         ct=np.where(moved_body, moved_ct, AIR_HU).astype(np.int16),
         body=moved_body,
         in_ct=registration.coverage(ct, mr.affine, shape).voxels[0],
@@ -100,13 +101,7 @@ def _register(case: Case, folder: Path, *, deformable: bool, dicom: bool) -> dic
 
 
 def _save_overlay(pair: RegisteredPair, path: Path) -> None:
-    mr, (slice_mm, row_mm, column_mm) = pair.grid.voxels[0], pair.grid.spacing_mm
-    index, row, column = (int(np.median(axis)) for axis in np.nonzero(pair.mr_body))
-    planes: list[tuple[Any, float]] = [
-        (np.s_[index], row_mm / column_mm),
-        (np.s_[::-1, row], slice_mm / column_mm),
-        (np.s_[::-1, :, column], slice_mm / row_mm),
-    ][: len(mr)]
+    mr, planes = pair.grid.voxels[0], three_planes(pair.mr_body, pair.grid.affine)
     figure = Figure(figsize=(4.5 * len(planes), 5), layout="compressed")
     figure.suptitle("The MR, with the registered CT's skin (green) and bone (orange)")
     for axes, (plane, aspect) in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):

@@ -19,7 +19,6 @@ from synthetic_ct.io.dicom import DicomFolder, Series, Structure, StructureSet
 
 logger = logging.getLogger(__name__)
 
-ROLES = ("mr", "ct", "body", "contour", "planning_ct")
 _IN_EXPORT = {"mr": "MR", "ct": "CT", "contour": "RTSTRUCT"}
 
 
@@ -95,8 +94,12 @@ class Case:
         series = self.series(role)
         return series.header.get("FrameOfReferenceUID") if series else None
 
-    def patient(self) -> str | None:
-        """A key that the cases of one patient share, where the files tell."""
+    def patient(self, pattern: str | None = None) -> str | None:
+        """A key that one patient's cases share: what ``pattern`` finds in the name, or else the files'."""
+        if pattern is not None:
+            if not (match := re.search(pattern, self.name)):
+                raise InputError(f"patient_pattern {pattern!r} is not in its name")
+            return match.group()
         if self.path.is_dir() and (note := self.path / "case.json").exists():
             return f"key {json.loads(note.read_text(encoding='utf-8'))['patient']}"
         series = self.series("mr")

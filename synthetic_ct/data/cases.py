@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from synthetic_ct.data.case import ROLES, Case, Choices, image_stem, role_of
+from synthetic_ct.data.case import Case, Choices, image_stem, role_of
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import SUFFIXES
 from synthetic_ct.io.dicom.folder import DicomFolder, dicom_files
@@ -58,7 +58,7 @@ class Cases:
         return cases
 
     def _paths(self, root: Path) -> list[Path]:
-        if root.is_file() or "mr" in _roles(root):
+        if root.is_file() or _is_case(root):
             return [root]
         output_dir = Path(self.output_dir).expanduser().resolve() if self.output_dir else None
         folders = [
@@ -67,7 +67,7 @@ class Cases:
             if folder.is_dir() and folder.resolve() != output_dir
             if not folder.name.startswith(".") and folder.name not in _NOT_CASES
         ]
-        if _has_dicom(root) and not any("mr" in _roles(folder) for folder in folders):
+        if _has_dicom(root) and not any(_is_case(folder) for folder in folders):
             patients = [DicomFolder(first).patients for folder in folders if (first := _has_dicom(folder))]
             is_loose = any(
                 _has_dicom(entry) for entry in root.iterdir() if entry.is_file() and entry.name != "DICOMDIR"
@@ -90,7 +90,7 @@ class Cases:
                 image_stem(path) if role_of(path) != "mr" else path.absolute().parent.resolve().name or "mr"
             )
             return Case(name, path)
-        is_export = bool(_has_dicom(path)) and (path.is_file() or "mr" not in _roles(path))
+        is_export = bool(_has_dicom(path)) and (path.is_file() or not _is_case(path))
         if path.is_file() and not is_export:
             raise InputError(f"{path} is neither DICOM nor an image that can be read ({', '.join(SUFFIXES)})")
         case = Case(
@@ -105,8 +105,11 @@ class Cases:
         return case
 
 
-def _roles(folder: Path) -> set[str]:
-    return {role_of(entry) for entry in folder.iterdir()}.intersection(ROLES)
+def _is_case(folder: Path) -> bool:
+    """An export may well have a folder called CT, so that alone makes no case."""
+    return any(
+        role_of(entry) in ("mr", "dose") or image_stem(entry).lower() == "ct" for entry in folder.iterdir()
+    )
 
 
 def _has_dicom(path: Path) -> Path | None:

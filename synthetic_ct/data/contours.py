@@ -29,9 +29,7 @@ def read_contour(case: Case, mr: Axial) -> Axial:
     is_on_ct = structure is not None and structure.frame_of_reference == ct_frame != mr_frame
     if case.find("contour") and not is_on_ct:
         if structure and mr_frame not in (None, structure.frame_of_reference):
-            raise InputError(
-                "its RTSTRUCT is in another frame of reference than its MR; add the planning_ct it was drawn on"
-            )
+            raise InputError("its RTSTRUCT is in another frame of reference than its MR; add its planning_ct")
         return case.read_mask("contour", mr.affine, shape)
 
     ct = Axial.of(case.read("planning_ct"))

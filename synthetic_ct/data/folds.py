@@ -1,12 +1,11 @@
 import random
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from synthetic_ct.data.case import Case
-from synthetic_ct.errors import InputError
+from synthetic_ct.errors import InputError, naming_case
 
 
 @dataclass(kw_only=True)
@@ -62,10 +61,8 @@ class Folds:
             with suppress(InputError):  # what is wrong with a case is reported when it is read
                 return case.patient() or case.name
             return case.name
-        match = re.search(self.patient_pattern, case.name)
-        if not match:
-            raise InputError(f"case {case.name}: patient_pattern {self.patient_pattern!r} is not in its name")
-        return match.group()
+        with naming_case(case.name):
+            return str(case.patient(self.patient_pattern))
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """Cases that have both an MR and a CT."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from monai.data import MetaTensor
 
 from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.base import Data
@@ -27,6 +29,8 @@ class Pairs:
     data: Iterable[Case]
     with_contour: bool = False
     needs_alignment: bool = True
+    with_mask: bool = False
+    patient_pattern: str | None = None
     prepared: list[Data] = field(default_factory=list, init=False)
 
     def prepare(self) -> list[InputError]:
@@ -35,29 +39,27 @@ class Pairs:
         return each_case(list(self.data), lambda case: self.prepared.extend(self._keep(self.read(case))))
 
     def read(self, case: Case) -> Data:
-        """Read one case. Its CT is air outside ``body``, and ``uncovered`` is what only one scan shows.
-
-        ``outline`` is where to score: the case's own body if it has one, else the MR's, unless that is cut off.
-        """
-        mr, ct = Axial.of(case.read("mr")), Axial.of(case.read("ct"))
-        body = read_body(case, ct)
-        ct, seen = masked_ct(ct, body), mr_body(mr)
-        uncovered = _uncovered(case, mr, ct)
-        if problem := misalignment(mr, seen, ct, body, uncovered):
+        pair = read_truth(case, with_mask=self.with_mask, mr=case.read("mr"))
+        mr, ct, body, uncovered = (Axial.of(pair[key]) for key in ("mr", "ct", "body", "uncovered"))
+        if problem := misalignment(mr, mr_body(mr), ct, body, uncovered):
             if self.needs_alignment:
                 raise InputError(
                     f"its MR and CT are not aligned ({problem}); run `synthetic-ct register` first"
                 )
             registration, grid = Registration(mr, ct, deformable=False), (mr.affine, extended_shape(mr))
-            uncovered = Axial(~registration.coverage(ct, mr.affine, mr.shape).voxels, mr.affine)
-            ct, body = registration.move(ct, *grid, fill=AIR_HU), registration.move(body, *grid)
-
-        is_cut = bool(find_cut(mr, seen).slices.any())
-        outline = body if is_cut or case.find("body") else Axial(seen[None], mr.affine)
-        images = {"mr": mr, "ct": ct, "body": body, "outline": outline, "uncovered": uncovered}
+            pair["uncovered"] = Axial(
+                ~registration.coverage(ct, mr.affine, mr.shape).voxels, mr.affine
+            ).image()
+            pair["ct"] = registration.move(ct, *grid, fill=AIR_HU).image()
+            pair["outline"] = pair["body"] = registration.move(body, *grid).image()
         if self.with_contour and has_contour(case):
-            images["contour"] = read_contour(case, mr)
-        return {"name": case.name, "is_cut": is_cut} | {key: image.image() for key, image in images.items()}
+            pair["contour"] = read_contour(case, mr).image()
+        series = case.series("mr")
+        keys = [
+            series and series.header.get("PatientID"),
+            self.patient_pattern and case.patient(self.patient_pattern),
+        ]
+        return pair | {"patient_keys": [str(key) for key in keys if key]}
 
     def _keep(self, pair: Data) -> list[Data]:
         return [pair]
@@ -66,6 +68,31 @@ class Pairs:
 def prepare(datasets: Sequence[Pairs]) -> None:
     """Read all datasets before any work starts, so that every bad case is reported at once."""
     raise_together([error for dataset in datasets for error in dataset.prepare()], outcome="nothing was done")
+
+
+def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = None) -> Data:
+    """Read a case whose CT is taken to be in place. If it has no MR, a blank one lies on the CT's grid.
+
+    Its CT is air outside ``body``, and ``uncovered`` is what only one scan shows. ``outline`` is where to
+    score: the case's own body if it has one, else the MR's, unless that is cut off.
+    """
+    raw_ct = Axial.of(case.read("ct"))
+    mr = case.read("mr") if mr is None and case.find("mr") else mr
+    grid = Axial(np.zeros_like(raw_ct.voxels), raw_ct.affine) if mr is None else Axial.of(mr)
+    body, seen = read_body(case, raw_ct), mr_body(grid)
+    cut = find_cut(grid, seen)
+    outline = body if mr is None or cut.slices.any() or case.find("body") else Axial(seen[None], grid.affine)
+    images = {"mr": grid, "ct": masked_ct(raw_ct, body), "body": body, "outline": outline}
+    images["uncovered"] = _uncovered(case, grid, raw_ct)
+    if with_mask and case.find("mask"):
+        images |= {"mask": case.read_mask("mask", raw_ct.affine, raw_ct.shape), "raw_ct": raw_ct}
+    facts = {"name": case.name, "cut": cut, "fingerprints": [_fingerprint(grid), _fingerprint(raw_ct)]}
+    return facts | {key: image.image() for key, image in images.items()}
+
+
+def _fingerprint(image: Axial) -> str:
+    """The same for every file format, axis order and padding with zeros."""
+    return hashlib.sha256(image.voxels[image.voxels > 0].data).hexdigest()[:16]
 
 
 def read_body(case: Case, ct: Axial) -> Axial:

@@ -59,12 +59,12 @@ class SliceDataset(Pairs):
         return sum(len(case["slices"]) for case in self.prepared)
 
     def _keep(self, pair: Data) -> list[Data]:
-        if self.complete_only and pair["is_cut"]:
+        if self.complete_only and pair["cut"].slices.any():
             logger.warning(
                 "Left out case %s: its MR is cut off, so it cannot teach a whole head", pair["name"]
             )
             return []
-        del pair["outline"]
+        del pair["outline"], pair["cut"]
         case = self.grid(pair)
         in_mr, in_ct = mr_body(Axial.of(case["mr"])), Axial.of(case["body"]).voxels[0]
         usable = (in_mr & in_ct).sum(axis=(1, 2)) > _MIN_SHARE_IN_CT * in_mr.sum(axis=(1, 2))
@@ -109,8 +109,8 @@ class SliceDataset(Pairs):
 class SliceBatches:
     """Shuffled batches. An epoch draws each slice once, and depends on ``seed`` and its number alone.
 
-    Each batch has ``mr``, ``ct`` and ``uncovered``, and may have ``complete_mr``, ``contour`` and ``ct_contour``. With
-    ``unpaired``, the CT and its contour come from a slice drawn independently of the MR's.
+    Each batch has ``mr``, ``ct`` and ``uncovered``, and may have ``complete_mr``, ``contour`` and
+    ``ct_contour``. With ``unpaired``, the CT and its contour come from a slice that is drawn independently.
     """
 
     dataset: SliceDataset

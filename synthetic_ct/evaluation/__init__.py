@@ -1,6 +1,7 @@
 """Compare synthetic CTs with real ones."""
 
-from synthetic_ct.evaluation.evaluator import Evaluator
-from synthetic_ct.evaluation.tables import ScoreTables
+from synthetic_ct.evaluation.evaluation import Evaluation
+from synthetic_ct.evaluation.scorer import Scorer
+from synthetic_ct.evaluation.validator import Validator
 
-__all__ = ["Evaluator", "ScoreTables"]
+__all__ = ["Evaluation", "Scorer", "Validator"]

@@ -1,70 +1,152 @@
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 import torch
 
 from custom_transforms import SimplifyCTd
-from custom_transforms.axial import AIR_HU, Axial
-from custom_transforms.ct_body import outline_of
+from custom_transforms.axial import AIR_HU, Axial, last_row
+from custom_transforms.base import Data
+from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
 from custom_transforms.resampling import resample
+from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation import metrics
 
+_LEAST_REAL_CUT_MM = 3.0  # a scalp that just meets the edge of the scan is as good as whole
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """One patient's images on one grid, as (slice, row, column)."""
 
+    case: str
+    affine: np.ndarray
     mr: np.ndarray
     sct: np.ndarray
     ct: np.ndarray
     outline: np.ndarray
-    truncated_region: np.ndarray | None
-    affine: np.ndarray
+    covered: np.ndarray  # by both scans, and so scored
+    cut: str = "none"  # or simulated, or scanner
+    truncation_mm: float = 0.0
+    truncated_region: np.ndarray | None = None
     levels: SimplifyCTd | None = None  # of a six-level sCT
+    challenge: tuple[np.ndarray, np.ndarray] | None = None  # SynthRAD's mask, and the CT with its couch
 
     @classmethod
-    def of(cls, *, mr: Axial, sct: Axial, ct: Axial, outline: Axial, region: Axial | None) -> "Comparison":
-        """Compare on the sCT's grid, so that tissue it invented beyond the outline's grid counts against it.
+    def of(cls, pair: Data, sct: Axial, *, levels: SimplifyCTd | None = None) -> "Comparison":
+        """Compare on the MR's grid, extended backwards to hold both what is true and what was restored."""
+        mr, outline = Axial.of(pair["mr"]), Axial.of(pair["outline"])
+        shape = (mr.shape[0], max(_rows_to_hold(image, mr) for image in (mr, outline, sct)), mr.shape[2])
 
-        That grid is extended backwards to hold the whole outline, so that what it left out counts too.
-        """
-        slices, rows, columns = sct.shape
-        corners = np.array(list(product(*[(0, size - 1) for size in outline.shape], [1])))
-        last_row = np.linalg.solve(sct.affine, outline.affine @ corners.T)[1].max()
-        shape = (slices, max(rows, round(last_row) + 1), columns)
+        def on_grid(key: str, fill: float = 0, rows_reach: float = 0.5) -> np.ndarray:
+            return resample(
+                Axial.of(pair[key]), mr.affine, shape, fill=fill, reach=(0.5, rows_reach, 0.5), mode="linear"
+            ).voxels[0]
 
-        def on_grid(image: Axial, fill: float = 0, rows_reach: float = 0.5) -> np.ndarray:
-            return resample(image, sct.affine, shape, fill=fill, reach=(0.5, rows_reach, 0.5)).voxels[0]
-
-        behind_cut = on_grid(region, rows_reach=np.inf) if region else None
+        covered = ~on_grid("uncovered")
+        body, region = on_grid("outline"), None
+        cut, depth_mm = "none", 0.0
+        if "truncated_region" in pair:
+            cut, depth_mm = "simulated", pair["truncation_mm"]
+            region = on_grid("truncated_region", rows_reach=np.inf)
+        elif real_mm := scanner_cut_mm(pair):
+            cut, depth_mm, region = "scanner", real_mm, pair["cut"].region(shape[1])
+        in_sct = resample(Axial(np.ones((1, *sct.shape), bool), sct.affine), mr.affine, shape).voxels[0]
+        if np.count_nonzero(body & in_sct) <= np.count_nonzero(body) / 2:
+            raise InputError("most of its body lies outside its sCT, so they are not in one frame")
         return cls(
-            on_grid(mr), on_grid(sct, AIR_HU), on_grid(ct, AIR_HU), on_grid(outline), behind_cut, sct.affine
+            case=pair["name"],
+            affine=mr.affine,
+            mr=on_grid("mr"),
+            sct=resample(sct, mr.affine, shape, fill=AIR_HU, mode="nearest" if levels else "linear").voxels[
+                0
+            ],
+            ct=on_grid("ct", AIR_HU),
+            outline=body,
+            covered=covered,
+            cut=cut,
+            truncation_mm=depth_mm,
+            truncated_region=region,
+            levels=levels,
+            challenge=(on_grid("mask"), on_grid("raw_ct", AIR_HU)) if "mask" in pair else None,
         )
 
-    def scores(self) -> dict[str, float]:
-        """A six-level sCT is scored against the simplified CT, and under ``real_`` against the real one."""
-        ct, bone_above_hu = self.ct, metrics.BONE_ABOVE_HU
-        if self.levels:
-            ct = self.levels.simplified_hu(torch.from_numpy(self.ct.copy())).numpy()
-            bone_above_hu -= 1  # its lighter bone is exactly 200 HU
+    @cached_property
+    def reference(self) -> np.ndarray:
+        """What the sCT should be: the CT, simplified for a six-level sCT."""
+        return self.levels.simplified_hu(torch.from_numpy(self.ct.copy())).numpy() if self.levels else self.ct
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        return self.outline & self.covered
+
+    def main_scores(self) -> dict[str, float]:
+        """The few that training watches."""
+        truth, found = self.reference[self.scored], self.sct[self.scored]
         scores = {
-            "mae_hu": metrics.mean_absolute_error_hu(ct, self.sct, self.outline),
-            "me_hu": metrics.mean_error_hu(ct, self.sct, self.outline),
-            "bone_dice": metrics.dice(
-                ct[self.outline] > bone_above_hu, self.sct[self.outline] > bone_above_hu
-            ),
+            "mae_hu": metrics.mean_absolute_error_hu(truth, found),
+            "me_hu": metrics.mean_error_hu(truth, found),
+            "bone_dice": metrics.dice(self._is_bone(truth), self._is_bone(found)),
         }
-        if self.levels:
-            scores["real_mae_hu"] = metrics.mean_absolute_error_hu(self.ct, self.sct, self.outline)
-            scores["real_me_hu"] = metrics.mean_error_hu(self.ct, self.sct, self.outline)
-        if (region := self.truncated_region) is not None:
-            found = outline_of(self.sct)
+        if self.truncated_region is not None:
+            region = self.truncated_region & self.covered
+            in_body, restored = self.outline & region, self._sct_outline
             scores |= {
-                "truncated_mae_hu": metrics.mean_absolute_error_hu(self.ct, self.sct, self.outline & region),
-                "truncated_dice": metrics.dice(self.outline & region, found & region),
+                "truncated_mae_hu": metrics.mean_absolute_error_hu(
+                    self.reference[in_body], self.sct[in_body]
+                ),
+                "truncated_dice": metrics.dice(in_body, restored & region),
                 "truncated_msd_mm": metrics.mean_surface_distance_mm(
-                    self.outline, found, region, self.affine
+                    self.outline, restored, region, self.affine
                 ),
             }
         return scores
+
+    def scores(self) -> dict[str, float]:
+        truth, found = self.reference[self.scored], self.sct[self.scored]
+        is_air, is_bone = truth < TISSUE_ABOVE_HU, self._is_bone(truth)
+        invented = np.count_nonzero(self._sct_outline & ~self.outline & self.covered)
+        scores = self.main_scores() | {
+            "psnr_db": metrics.psnr_db(truth, found),
+            "ssim": metrics.ssim(self.reference, self.sct, self.scored),
+            "invented_ml": float(invented * abs(np.linalg.det(self.affine)) / 1000),
+        }
+        for tissue, chosen in {"air": is_air, "soft_tissue": ~is_air & ~is_bone, "bone": is_bone}.items():
+            scores[f"{tissue}_mae_hu"] = metrics.mean_absolute_error_hu(truth[chosen], found[chosen])
+        if self.levels:
+            scores["real_mae_hu"] = metrics.mean_absolute_error_hu(self.ct[self.scored], found)
+            scores["real_me_hu"] = metrics.mean_error_hu(self.ct[self.scored], found)
+        if self.challenge:
+            mask, ct = self.challenge
+            scores["mask_mae_hu"] = metrics.mean_absolute_error_hu(ct[mask], self.sct[mask])
+            scores["mask_psnr_db"] = metrics.psnr_db(ct[mask], self.sct[mask])
+            scores["mask_ssim"] = metrics.ssim(ct, self.sct, mask)
+        return scores
+
+    @cached_property
+    def _sct_outline(self) -> np.ndarray:
+        return outline_of(self.sct)
+
+    def _is_bone(self, hu: np.ndarray) -> np.ndarray:
+        # The lighter bone of six levels is exactly 200 HU.
+        return hu >= metrics.BONE_ABOVE_HU if self.levels else hu > metrics.BONE_ABOVE_HU
+
+
+def scanner_cut_mm(pair: Data) -> float:
+    """How deep the scanner cut into the true outline, or 0."""
+    mr, cut = Axial.of(pair["mr"]), pair["cut"]
+    if not cut.slices.any():
+        return 0.0
+    outline = Axial.of(pair["outline"])
+    shape = (mr.shape[0], _rows_to_hold(outline, mr), mr.shape[2])
+    back = last_row(resample(outline, mr.affine, shape).voxels[0])
+    depth_mm = float(
+        (back - cut.last_rows)[cut.slices[:, None] & (back >= 0)].max(initial=0) * mr.spacing_mm[1]
+    )
+    return round(depth_mm, 1) if depth_mm > _LEAST_REAL_CUT_MM else 0.0
+
+
+def _rows_to_hold(image: Axial, grid: Axial) -> int:
+    corners = np.array(list(product(*[(0, size - 1) for size in image.shape], [1])))
+    return max(1, round(np.linalg.solve(grid.affine, image.affine @ corners.T)[1].max()) + 1)

@@ -2,24 +2,61 @@
 
 import math
 
+import cv2
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
+
+from custom_transforms.axial import AIR_HU, MAX_HU
 
 BONE_ABOVE_HU = 200
 
+_RANGE_HU = MAX_HU - AIR_HU
+_WINDOW = 7
 
-def mean_error_hu(ct: np.ndarray, sct: np.ndarray, mask: np.ndarray) -> float:
+
+def mean_error_hu(ct: np.ndarray, sct: np.ndarray) -> float:
     """The mean of CT − sCT."""
-    return _mean(np.subtract(ct[mask], sct[mask], dtype=float))
+    return _mean(np.subtract(ct, sct, dtype=float))
 
 
-def mean_absolute_error_hu(ct: np.ndarray, sct: np.ndarray, mask: np.ndarray) -> float:
-    return _mean(np.abs(np.subtract(ct[mask], sct[mask], dtype=float)))
+def mean_absolute_error_hu(ct: np.ndarray, sct: np.ndarray) -> float:
+    return _mean(np.abs(np.subtract(ct, sct, dtype=float)))
+
+
+def psnr_db(ct: np.ndarray, sct: np.ndarray) -> float:
+    """Infinite where the images are the same."""
+    error = _mean(np.subtract(ct.clip(AIR_HU, MAX_HU), sct.clip(AIR_HU, MAX_HU), dtype=float) ** 2)
+    return 10 * math.log10(_RANGE_HU**2 / error) if error else math.inf
+
+
+def ssim(ct: np.ndarray, sct: np.ndarray, mask: np.ndarray) -> float:
+    """The mean in ``mask`` of the SSIM map, with air outside it and a uniform window of 7 voxels."""
+    if not mask.any():
+        return math.nan
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    box = tuple(slice(max(0, side.start - _WINDOW // 2), side.stop + _WINDOW // 2) for side in box)
+    is_3d, mask = len(mask) > 1, mask[box]
+    x, y = ((image[box].clip(AIR_HU, MAX_HU).astype(np.float32) - AIR_HU) * mask for image in (ct, sct))
+
+    def local_mean(image: np.ndarray) -> np.ndarray:
+        planes = np.stack(
+            [cv2.blur(plane, (_WINDOW, _WINDOW), borderType=cv2.BORDER_REFLECT) for plane in image]
+        )
+        return ndimage.uniform_filter1d(planes, _WINDOW, axis=0)[mask].astype(float)
+
+    mean_x, mean_y = local_mean(x), local_mean(y)
+    samples = _WINDOW ** (3 if is_3d else 2)
+    variances = (local_mean(x * x + y * y) - mean_x**2 - mean_y**2) * samples / (samples - 1)
+    covariance = (local_mean(x * y) - mean_x * mean_y) * samples / (samples - 1)
+    c1, c2 = (0.01 * _RANGE_HU) ** 2, (0.03 * _RANGE_HU) ** 2
+    luminance = (2 * mean_x * mean_y + c1) / (mean_x**2 + mean_y**2 + c1)
+    return _mean(luminance * (2 * covariance + c2) / (variances + c2))
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     total = np.count_nonzero(first) + np.count_nonzero(second)
-    return 2 * np.count_nonzero(first & second) / total if total else math.nan
+    return float(2 * np.count_nonzero(first & second) / total) if total else math.nan
 
 
 def mean_surface_distance_mm(

@@ -19,7 +19,7 @@ def frozen_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) ->
         for index, (conv, norm) in enumerate(pairwise(list(block))):
             if _is_plain_conv(conv) and isinstance(norm, nn.BatchNorm2d) and norm.track_running_stats:
                 transpose = isinstance(conv, nn.ConvTranspose2d)
-                block[index] = fuse_conv_bn_eval(conv, norm, transpose)  # type: ignore[type-var, arg-type]
+                block[index] = fuse_conv_bn_eval(conv, norm, transpose)  # type: ignore[type-var]
                 block[index + 1] = nn.Identity()
     use_onednn = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     for parent in list(network.modules()):

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
-from custom_transforms import AxialGridd
+from custom_transforms import AxialGridd, SimplifyCTd
 from custom_transforms.base import Data
 from synthetic_ct.data import Patches
 
@@ -30,3 +30,7 @@ class Model:
     patches: Patches
     ct_scale: CTScale
     with_contour: bool = False
+
+    @property
+    def levels(self) -> SimplifyCTd | None:
+        return self.ct_scale if isinstance(self.ct_scale, SimplifyCTd) else None

@@ -2,7 +2,6 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from custom_transforms import SimplifyCTd
 from custom_transforms.axial import Axial
 from synthetic_ct import __version__
 from synthetic_ct.data import Case
@@ -47,11 +46,13 @@ class ResultWriter:
             raise InputError(
                 f"{folder / name} exists and is not an earlier result; choose another output_dir"
             )
+        levels = model.levels
         qa = {
             "case": case.name,
             **asdict(synthesis.restoration),
             "bundle": model.bundle,
             "model_sha256": synthesizer.fingerprint,
+            "levels": levels and {"thresholds_hu": levels.thresholds_hu, "levels_hu": levels.levels_hu},
             "precision": synthesizer.precision,
             "version": __version__,
         }
@@ -70,7 +71,7 @@ class ResultWriter:
                     source=source,
                     identity=self.identity,
                     scanner=self.scanner,
-                    discrete=isinstance(model.ct_scale, SimplifyCTd),
+                    discrete=levels is not None,
                 )
             (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n")
         return folder / name

@@ -28,16 +28,18 @@ def checked_shape(source: object, shape: Sequence[int], affine: np.ndarray) -> t
     extent_mm = (np.linalg.norm(affine[:3, :3], axis=0) * shape).max()
     if not 10 <= extent_mm <= MAX_EXTENT_MM:
         raise InputError(
-            f"{source} spans {extent_mm:g} mm in {size} voxels, outside the limits of 10 to {MAX_EXTENT_MM} mm; "
-            "check its size and the units of its spacing"
+            f"{source} spans {extent_mm:g} mm in {size} voxels, outside the limits of 10 to "
+            f"{MAX_EXTENT_MM} mm; check its size and the units of its spacing"
         )
     return shape
 
 
-def checked_image(source: object, voxels: np.ndarray, affine: np.ndarray) -> MetaTensor:
+def checked_image(
+    source: object, voxels: np.ndarray, affine: np.ndarray, *, may_be_flat: bool = False
+) -> MetaTensor:
     low, high = voxels.min(), voxels.max()
     if not np.isfinite([low, high]).all():
         raise InputError(f"{source} has {np.count_nonzero(~np.isfinite(voxels))} NaN or infinite voxels")
-    if low == high:
+    if low == high and not may_be_flat:
         raise InputError(f"{source} is empty: all its voxels are {f'{high:g}' if high else 'zero'}")
     return MetaTensor(torch.from_numpy(voxels[None]), affine=torch.from_numpy(affine))

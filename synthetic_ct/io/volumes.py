@@ -17,7 +17,7 @@ SUFFIXES = (".nii.gz", ".nii", ".mha", ".nrrd")
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
-def read_volume(path: Path | Series) -> MetaTensor:
+def read_volume(path: Path | Series, *, may_be_flat: bool = False) -> MetaTensor:
     """One channel of float32, in the file's own axis order, with an affine to RAS millimetres."""
     if isinstance(path, Series):
         return path.read()
@@ -27,7 +27,7 @@ def read_volume(path: Path | Series) -> MetaTensor:
         raise
     except Exception as error:  # each reader has its own errors for a damaged file
         raise InputError(f"{path} cannot be read as an image: {one_line(error)}") from error
-    return checked_image(path, voxels, affine)
+    return checked_image(path, voxels, affine, may_be_flat=may_be_flat)
 
 
 def read_mr(path: Path | Series) -> MetaTensor:
@@ -53,8 +53,10 @@ def read_ct(path: Path | Series) -> MetaTensor:
 
 
 def read_mask(path: Path) -> MetaTensor:
-    mask = read_volume(path)
+    mask = read_volume(path, may_be_flat=True)
     voxels = mask.as_tensor().numpy()
+    if voxels.max() <= 0:
+        raise InputError(f"{path} is empty: all its voxels are zero")
     if ((voxels != 0) & (voxels != voxels.max())).any():
         raise InputError(f"{path} is not a mask: it must hold 0 outside the body and one value inside")
     return MetaTensor(torch.from_numpy(voxels > 0), affine=mask.affine)

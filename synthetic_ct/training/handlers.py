@@ -14,10 +14,12 @@ from ignite.engine import Events
 from torch import nn
 
 from custom_transforms.base import require_number
+from synthetic_ct.data import Pairs
 from synthetic_ct.errors import InputError
-from synthetic_ct.evaluation import Evaluator
-from synthetic_ct.evaluation.pictures import side_by_side
+from synthetic_ct.evaluation import Validator
+from synthetic_ct.evaluation.report.figures import Overview
 from synthetic_ct.inference import ModelFile
+from synthetic_ct.inference.provenance import Provenance
 from synthetic_ct.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ class TensorBoard:
         self.folder = Path(output_dir).expanduser() / "tensorboard"
         self.step = 0
 
-    def attach(self, evaluator: Evaluator) -> None:
+    def attach(self, evaluator: Validator) -> None:
         evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._add_picture)
         evaluator.add_event_handler(Events.COMPLETED, lambda: self.add("validation", evaluator.state.metrics))
 
@@ -45,7 +47,7 @@ class TensorBoard:
 
     def _add_picture(self, evaluator: Any) -> None:
         if (number := evaluator.state.iteration) <= _PICTURES:
-            picture = side_by_side(evaluator.state.output)
+            picture = Overview(evaluator.state.output).strip()
             self._writer.add_image(f"MR, sCT, CT/{number}", picture, self.step, dataformats="HW")
 
     @cached_property
@@ -100,7 +102,7 @@ class Validation:
     Two validations are at least ``interval`` epochs apart.
     """
 
-    def __init__(self, *, validator: Evaluator, interval: int = 1, max_validations: int = 10) -> None:
+    def __init__(self, *, validator: Validator, interval: int = 1, max_validations: int = 10) -> None:
         require_number("val_interval", interval, low=1)
         require_number("max_validations", max_validations, low=1)
         self.validator = validator
@@ -110,17 +112,13 @@ class Validation:
 
     def attach(self, trainer: Trainer) -> None:
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate_if_due)
-        trainer.add_event_handler(Events.COMPLETED, self._validate)
+        trainer.add_event_handler(Events.COMPLETED, self.validator.run)
 
     def _validate_if_due(self, trainer: Trainer) -> None:
         epoch, stage = trainer.state.epoch, int(trainer.share_spent * self.max_validations + 1e-9)
         if self._last_stage < stage < self.max_validations and epoch >= self._last_epoch + self.interval:
             self._last_epoch, self._last_stage = epoch, stage
-            self._validate()
-
-    def _validate(self) -> None:
-        self.validator.synthesizer.refresh()
-        self.validator.run()
+            self.validator.run()
 
 
 class FreezeBatchNorm:
@@ -147,7 +145,9 @@ class FreezeBatchNorm:
 class KeepBest:
     """Write ``<output_dir>/model.pt`` whenever validation gives the lowest MAE so far."""
 
-    def __init__(self, output_dir: str | Path) -> None:
+    def __init__(self, output_dir: str | Path, *, trained_on: Pairs, pretrained: str | None = None) -> None:
+        self.trained_on = trained_on
+        self.pretrained = pretrained
         self.file = ModelFile(Path(output_dir, "model.pt"))
         self.best_mae_hu = math.inf
 
@@ -157,17 +157,22 @@ class KeepBest:
             raise InputError(f"{self.file.path} exists already; choose another output_dir, or delete it")
         self.file.path.parent.mkdir(parents=True, exist_ok=True)
 
-    def attach(self, evaluator: Evaluator) -> None:
+    def attach(self, evaluator: Validator) -> None:
         evaluator.add_event_handler(Events.COMPLETED, self)
 
-    def __call__(self, evaluator: Evaluator) -> None:
+    def __call__(self, evaluator: Validator) -> None:
         scores = evaluator.state.metrics
         is_best = scores["mae_hu"] < self.best_mae_hu
         if is_best:
             self.best_mae_hu = scores["mae_hu"]
-            self.file.save(evaluator.synthesizer.model, training={"validation": dict(scores)})
+            provenance = Provenance.of(ModelFile(self.pretrained)) if self.pretrained else Provenance()
+            provenance.add("training", self.trained_on.prepared)
+            provenance.add("validation", evaluator.dataset.prepared)
+            provenance.write_patients(self.file.path.parent)
+            record = {"validation": dict(scores), "scans": provenance.scans}
+            self.file.save(evaluator.scorer.synthesizer.model, training=record)
         saved = f"; saved {self.file.path}" if is_best else ""
-        logger.info("Validated on %d cases: %s%s", len(evaluator.rows), _listed(scores), saved)
+        logger.info("Validated on %d cases: %s%s", len(evaluator.dataset.prepared), _listed(scores), saved)
 
 
 def _listed(values: Mapping[str, float]) -> str:

@@ -19,7 +19,6 @@ VARIANTS = [[], ["contour"], ["cyclegan_trunc"], ["cyclegan_full"], ["cpu"], ["t
 )
 def test_configs_have_monais_properties_with_no_data_or_weights(configs):
     assert open_workflow(HEAD, configs).check_properties() == []
-    assert not (BUNDLES / HEAD / "models").exists() or any((BUNDLES / HEAD / "models").iterdir())
 
 
 @pytest.mark.parametrize("overlays", VARIANTS, ids=" ".join)
@@ -33,7 +32,7 @@ def test_each_variant_trains_and_evaluation_repeats_its_validation(head_cases, t
     validation = ModelFile(tmp_path / "model.pt").record["training"]["validation"]
 
     (held_out,) = open_workflow(HEAD, ["train"], dataset_dir=head_cases).val_dataset_data
-    depth = {"truncation_mm": 0} if "cyclegan_full" in overlays else {}
+    depth = {"truncation_mm": 0 if "cyclegan_full" in overlays else 25}
     run_bundle(
         "evaluate", dataset_dir=held_out.path, checkpoint=tmp_path / "model.pt", output_dir=tmp_path, **depth
     )

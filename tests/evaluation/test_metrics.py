@@ -4,17 +4,58 @@ import numpy as np
 import pytest
 import torch
 from monai.metrics import compute_average_surface_distance
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
+from custom_transforms import SimplifyCTd
 from custom_transforms.ct_body import outline_of
+from custom_transforms.cut_detection import Cut
 from synthetic_ct.evaluation import metrics
 from synthetic_ct.evaluation.comparison import Comparison
-from tests.helpers import axial, disc
+from tests.helpers import axial, disc, image
 
 
-def test_errors_are_ct_minus_sct_within_the_mask():
-    ct, sct, mask = np.array([10, 0, 999]), np.array([0, 30, 0]), np.array([True, True, False])
-    assert metrics.mean_error_hu(ct, sct, mask) == -10
-    assert metrics.mean_absolute_error_hu(ct, sct, mask) == 20
+def compared(ct, sct, outline, spacing_mm=(1, 2, 1), levels=None, **more):
+    images = {"mr": ct * 1.0, "ct": ct, "outline": outline, "uncovered": np.zeros_like(outline)} | more
+    pair = {key: image(np.array(voxels), spacing_mm) for key, voxels in images.items()}
+    pair |= {"name": "a", "truncation_mm": 10, "cut": Cut(np.zeros(len(ct), bool), None)}
+    return Comparison.of(pair, axial(sct, spacing_mm), levels=levels).scores()
+
+
+def test_errors_are_ct_minus_sct_by_tissue_within_what_both_scans_cover():
+    ct = np.array([[[-401, -400, 200, 201, 900, 0, -1024]]])
+    sct = np.array([[[-501, -380, 240, 101, 600, 3000, 0]]])
+    scores = compared(ct, sct, ct > -1024, spacing_mm=(5, 4, 3), uncovered=ct == 0)
+    expected = {
+        "me_hu": (100 - 20 - 40 + 100 + 300) / 5,
+        "mae_hu": (100 + 20 + 40 + 100 + 300) / 5,
+        "air_mae_hu": 100,
+        "soft_tissue_mae_hu": 30,
+        "bone_mae_hu": 200,
+        "bone_dice": 2 * 1 / (2 + 2),
+        "invented_ml": 5 * 4 * 3 / 1000,
+    }
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+def test_six_levels_are_scored_against_the_simplified_and_the_real_ct():
+    ct, sct = np.array([[[40, 160, 900]]]), np.array([[[0, 200, 200]]])
+    scores = compared(ct, sct, ct > 0, levels=SimplifyCTd())
+    assert (scores["mae_hu"], scores["real_mae_hu"], scores["bone_dice"]) == pytest.approx(
+        (400 / 3, 780 / 3, 1)
+    )
+
+
+@pytest.mark.parametrize("slices", [1, 12])
+def test_psnr_and_ssim_match_scikit_image(slices):
+    rng = np.random.default_rng(0)
+    ct = rng.normal(0, 300, (slices, 40, 40)) + 3000 * disc(6, size=40)
+    sct = ct + rng.normal(20, 200, ct.shape)
+    mask = np.broadcast_to(disc(16, size=40, centre=(12, 20)), ct.shape).copy()
+    first, second = (np.where(mask, each.clip(-1024, 3071), -1024).squeeze() + 1024 for each in (ct, sct))
+    _, ssim_map = structural_similarity(first, second, data_range=4095, full=True)
+    assert metrics.ssim(ct, sct, mask) == pytest.approx(ssim_map[mask.squeeze()].mean(), abs=1e-5)
+    expected = peak_signal_noise_ratio(first[mask.squeeze()], second[mask.squeeze()], data_range=4095)
+    assert metrics.psnr_db(ct[mask], sct[mask]) == pytest.approx(expected)
 
 
 def test_the_outline_is_above_minus_400_with_holes_filled():
@@ -37,32 +78,20 @@ def test_surface_distance_matches_monai_on_anisotropic_voxels():
 def slab_scores(true_rows, sct_rows, sct_grid_rows=30):
     """A slab that spans the image from side to side, is cut after row 10, and has rows 2 mm apart."""
     rows = np.broadcast_to(np.arange(30)[:, None], (1, 30, 8))
-
-    def grid(voxels):
-        return axial(voxels, (1, 2, 1))
-
-    return Comparison.of(
-        mr=grid(rows * 1.0),
-        sct=grid(np.where(rows < sct_rows, 0, -1024)[:, :sct_grid_rows]),
-        ct=grid(np.where(rows < true_rows, 0, -1024)),
-        outline=grid(rows < true_rows),
-        region=grid(rows >= 10),
-    ).scores()
+    sct = np.where(rows < sct_rows, 0, -1024)[:, :sct_grid_rows]
+    return compared(np.where(rows < true_rows, 0, -1024), sct, rows < true_rows, truncated_region=rows >= 10)
 
 
 @pytest.mark.parametrize("sct_grid_rows", [30, 17])
 def test_scores_in_the_cut_region_ignore_the_cut_face_and_count_what_the_sct_leaves_out(sct_grid_rows):
-    assert slab_scores(20, 16, sct_grid_rows) == pytest.approx(
-        {
-            "mae_hu": 1024 * 4 / 20,
-            "me_hu": 1024 * 4 / 20,
-            "bone_dice": math.nan,
-            "truncated_mae_hu": 1024 * 4 / 10,
-            "truncated_dice": 2 * 6 / (10 + 6),
-            "truncated_msd_mm": 4 * 2,
-        },
-        nan_ok=True,
-    )
+    scores = slab_scores(20, 16, sct_grid_rows)
+    expected = {
+        "mae_hu": 1024 * 4 / 20,
+        "truncated_mae_hu": 1024 * 4 / 10,
+        "truncated_dice": 2 * 6 / (10 + 6),
+        "truncated_msd_mm": 4 * 2,
+    }
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 
 def test_restoring_nothing_has_no_overlap_and_no_surface():
@@ -71,5 +100,13 @@ def test_restoring_nothing_has_no_overlap_and_no_surface():
     assert math.isnan(scores["truncated_msd_mm"])
 
 
-def test_scores_of_an_empty_region_are_undefined():
-    assert all(math.isnan(score) for name, score in slab_scores(8, 8).items() if name.startswith("truncated"))
+def test_scores_of_empty_regions_are_undefined():
+    undefined = {name for name, score in slab_scores(8, 8).items() if math.isnan(score)}
+    assert undefined == {
+        "truncated_mae_hu",
+        "truncated_dice",
+        "truncated_msd_mm",
+        "bone_dice",
+        "bone_mae_hu",
+        "air_mae_hu",
+    }

@@ -6,6 +6,7 @@ from ignite.engine import Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.data import Pairs
 from synthetic_ct.inference import ModelFile
 from synthetic_ct.training import KeepBest, budget
 from tests.helpers import HEAD, TINY, failure, run_bundle
@@ -39,10 +40,14 @@ def test_the_schedule_fits_the_minutes_and_a_model_is_saved_in_mid_epoch(head_ca
 
 
 def test_the_best_model_is_kept_and_not_the_last(tmp_path, synthesize):
-    keep_best = KeepBest(tmp_path)
+    keep_best = KeepBest(tmp_path, trained_on=Pairs(data=[]))
     for mae_hu in (90.0, 70.0, 80.0):
         state = SimpleNamespace(metrics={"mae_hu": mae_hu})
-        keep_best(SimpleNamespace(state=state, synthesizer=synthesize, rows=[]))
+        keep_best(
+            SimpleNamespace(
+                state=state, scorer=SimpleNamespace(synthesizer=synthesize), dataset=Pairs(data=[])
+            )
+        )
     assert ModelFile(tmp_path / "model.pt").record["training"]["validation"] == {"mae_hu": 70}
 
 

@@ -2,7 +2,7 @@
 
 # ---- Settings
 dataset_dir: null                               # CASES/<case>/{mr,ct}, and optionally body
-output_dir: $@bundle_root + '/eval'             # receives cases.csv and summary.json
+output_dir: $@bundle_root + '/eval'             # receives cases.csv, summary.json and report.html
 checkpoint: $@bundle_root + '/models/model.pt'
 series: null                                    # where DICOM folders hold several: the number or description of the MR,
 ct_series: null                                 # that of the CT,
@@ -10,6 +10,8 @@ structure: null                                 # and the name of the body in an
 device: auto                                    # or cpu, cuda:0, ...
 precision: auto                                 # or fp32, bf16
 batch_size: 2                                   # patches in each pass of the network
+allow_training_cases: false                     # score patients that the model was trained on, too
+patient_pattern: null                           # as in training, to know those patients' other scans
 
 # ---- The model. One that was trained with a network or transform of your own needs it declared here too.
 model_file: {_target_: synthetic_ct.inference.ModelFile, path: "@checkpoint"}
@@ -32,23 +34,26 @@ cases:
 dataset:
   _target_: synthetic_ct.data.Pairs
   data: "@cases"
+  patient_pattern: "@patient_pattern"
+  with_mask: true
 synthesizer:
   _target_: synthetic_ct.inference.Synthesizer
   model: "@model"
   inferer: "@inferer"
   postprocessing: "@postprocessing"
   runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
-handlers: [{_target_: synthetic_ct.evaluation.ScoreTables, output_dir: "@output_dir"}]
 evaluator:
-  _target_: synthetic_ct.evaluation.Evaluator
+  _target_: synthetic_ct.evaluation.Evaluation
   dataset: "@dataset"
-  synthesizer: "@synthesizer"
-  val_handlers: "@handlers"
+  model_file: "@model_file"
+  output_dir: "@output_dir"
+  allow_training_cases: "@allow_training_cases"
+  scorer:
+    _target_: synthetic_ct.evaluation.Scorer
+    synthesizer: "@synthesizer"
 
 initialize: [{_target_: synthetic_ct.workflow.check_command}]
 evaluation:
   - _target_: synthetic_ct.workflow.check_command
-  - $@synthesizer.load(@model_file)
-  - {_target_: synthetic_ct.data.prepare, datasets: ["@dataset"]}
   - $@evaluator.run()
 run: ["@evaluation"]

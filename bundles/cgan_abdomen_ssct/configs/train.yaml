@@ -24,6 +24,7 @@ discriminator_width: 64                # of its first layer; it doubles three ti
 loss_weight: 100.0                     # of the paired loss, beside the adversarial one
 thresholds_hu: [-910, -800, -600, 150, 400]  # between the six levels; take them from your CT's density curve
 levels_hu: [-1024, -800, -600, 0, 200, 600]
+level_weights: [1, 1, 1, 1, 2, 2]      # in the cross-entropy; equal weights miss bone, and bias the image low
 end_slices: 5                          # left out of training at each end, where the MR is distorted
 val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
@@ -39,7 +40,7 @@ patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size"}
 # ---- What is predicted
 ct_scale: {_target_: custom_transforms.SimplifyCTd, thresholds_hu: "@thresholds_hu", levels_hu: "@levels_hu"}
 out_channels: $len(@levels_hu)
-loss: {_target_: synthetic_ct.training.LevelCrossEntropy}
+loss: {_target_: synthetic_ct.training.LevelCrossEntropy, weights: "@level_weights"}
 
 # ---- The method
 network_def: {_target_: custom_networks.Pix2PixUNet, out_channels: "@out_channels", widths: "@widths"}
@@ -83,13 +84,18 @@ model:
   patches: "@patches"
   ct_scale: "@ct_scale"
 board: {_target_: synthetic_ct.training.TensorBoard, output_dir: "@output_dir"}
-keep_best: {_target_: synthetic_ct.training.KeepBest, output_dir: "@output_dir"}
+keep_best:
+  _target_: synthetic_ct.training.KeepBest
+  output_dir: "@output_dir"
+  trained_on: "@train#dataset"
+  pretrained: "@pretrained"
 
 train:
   preprocessing: ["@augmentation", "@preprocessing", "@ct_scale"]
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"
     grid: "@grid"
     transform: "@train#preprocessing"
@@ -120,15 +126,18 @@ validate:
   dataset:
     _target_: synthetic_ct.data.Pairs
     data: $@folds.validation
+    patient_pattern: "@patient_pattern"
   handlers: ["@board", "@keep_best"]
   evaluator:
-    _target_: synthetic_ct.evaluation.Evaluator
+    _target_: synthetic_ct.evaluation.Validator
     dataset: "@validate#dataset"
-    synthesizer:
-      _target_: synthetic_ct.inference.Synthesizer
-      model: "@model"
-      inferer: "@train#inferer"
-      runtime: "@runtime"
+    scorer:
+      _target_: synthetic_ct.evaluation.Scorer
+      synthesizer:
+        _target_: synthetic_ct.inference.Synthesizer
+        model: "@model"
+        inferer: "@train#inferer"
+        runtime: "@runtime"
     val_handlers: "@validate#handlers"
 
 initialize: [{_target_: synthetic_ct.workflow.check_command}]

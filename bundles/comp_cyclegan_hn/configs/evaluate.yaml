@@ -2,7 +2,7 @@
 
 # ---- Settings
 dataset_dir: null                               # CASES/<case>/{mr,ct}, and optionally body and contour
-output_dir: $@bundle_root + '/eval'             # receives cases.csv and summary.json
+output_dir: $@bundle_root + '/eval'             # receives cases.csv, summary.json and report.html
 checkpoint: $@bundle_root + '/models/model.pt'
 series: null                                    # where DICOM folders hold several: the number or description of the MR,
 ct_series: null                                 # that of the CT,
@@ -10,7 +10,9 @@ structure: null                                 # and the name of the body in an
 device: auto                                    # or cpu, cuda:0, ...
 precision: auto                                 # or fp32, bf16
 batch_size: 2                                   # patches in each pass of the network
-truncation_mm: 25.0                             # the depth of the cut
+allow_training_cases: false                     # score patients that the model was trained on, too
+patient_pattern: null                           # as in training, to know those patients' other scans
+truncation_mm: [0, 10, 15, 20, 25]              # the depths of the simulated cuts
 per_slice: false                                # cut each slice to that depth, as the paper does, not at one plane
 setup_error_mm: 2.0                             # how far a contour that is made from the body may be off
 head_above_mm: null                             # the lower edge of the mandible (superior coordinate); null finds it
@@ -36,6 +38,8 @@ cases:
 dataset:
   _target_: synthetic_ct.data.Pairs
   data: "@cases"
+  patient_pattern: "@patient_pattern"
+  with_mask: true
   with_contour: $@model.with_contour
 synthesizer:
   _target_: synthetic_ct.inference.Synthesizer
@@ -43,20 +47,22 @@ synthesizer:
   inferer: "@inferer"
   postprocessing: "@postprocessing"
   runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
-handlers: [{_target_: synthetic_ct.evaluation.ScoreTables, output_dir: "@output_dir"}]
 evaluator:
-  _target_: synthetic_ct.evaluation.Evaluator
+  _target_: synthetic_ct.evaluation.Evaluation
   dataset: "@dataset"
-  synthesizer: "@synthesizer"
-  truncation: {_target_: custom_transforms.TruncatePosteriord, depth_mm: "@truncation_mm", per_slice: "@per_slice"}
-  find_head: {_target_: custom_transforms.FindHeadd, head_above_mm: "@head_above_mm"}
-  setup_error: {_target_: custom_transforms.RandSetupErrord, max_shift_mm: "@setup_error_mm"}
-  val_handlers: "@handlers"
+  model_file: "@model_file"
+  output_dir: "@output_dir"
+  allow_training_cases: "@allow_training_cases"
+  scorer:
+    _target_: synthetic_ct.evaluation.Scorer
+    synthesizer: "@synthesizer"
+    truncation_mm: "@truncation_mm"
+    per_slice: "@per_slice"
+    find_head: {_target_: custom_transforms.FindHeadd, head_above_mm: "@head_above_mm"}
+    setup_error: {_target_: custom_transforms.RandSetupErrord, max_shift_mm: "@setup_error_mm"}
 
 initialize: [{_target_: synthetic_ct.workflow.check_command}]
 evaluation:
   - _target_: synthetic_ct.workflow.check_command
-  - $@synthesizer.load(@model_file)
-  - {_target_: synthetic_ct.data.prepare, datasets: ["@dataset"]}
   - $@evaluator.run()
 run: ["@evaluation"]

@@ -105,13 +105,18 @@ model:
   ct_scale: "@ct_scale"
   with_contour: "@with_contour"
 board: {_target_: synthetic_ct.training.TensorBoard, output_dir: "@output_dir"}
-keep_best: {_target_: synthetic_ct.training.KeepBest, output_dir: "@output_dir"}
+keep_best:
+  _target_: synthetic_ct.training.KeepBest
+  output_dir: "@output_dir"
+  trained_on: "@train#dataset"
+  pretrained: "@pretrained"
 
 train:
   preprocessing: ["@augmentation", "@setup_error", "@keep_complete_mr", "@truncation", "@preprocessing", "@ct_scale"]
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    patient_pattern: "@patient_pattern"
     with_contour: "@with_contour"
     complete_only: "@complete_only"
     needs_alignment: "@needs_alignment"
@@ -146,21 +151,24 @@ validate:
   dataset:
     _target_: synthetic_ct.data.Pairs
     data: $@folds.validation
+    patient_pattern: "@patient_pattern"
     with_contour: "@with_contour"
     needs_alignment: "@needs_alignment"
   handlers: ["@board", "@keep_best"]
   evaluator:
-    _target_: synthetic_ct.evaluation.Evaluator
+    _target_: synthetic_ct.evaluation.Validator
     dataset: "@validate#dataset"
-    truncation: {_target_: custom_transforms.TruncatePosteriord, depth_mm: "@val_truncation_mm"}
-    find_head: "@find_head"
-    setup_error: "@setup_error"
-    synthesizer:
-      _target_: synthetic_ct.inference.Synthesizer
-      model: "@model"
-      inferer: "@train#inferer"
-      runtime: "@runtime"
-      postprocessing: {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm"}
+    scorer:
+      _target_: synthetic_ct.evaluation.Scorer
+      truncation_mm: "@val_truncation_mm"
+      find_head: "@find_head"
+      setup_error: "@setup_error"
+      synthesizer:
+        _target_: synthetic_ct.inference.Synthesizer
+        model: "@model"
+        inferer: "@train#inferer"
+        runtime: "@runtime"
+        postprocessing: {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm"}
     val_handlers: "@validate#handlers"
 
 initialize: [{_target_: synthetic_ct.workflow.check_command}]

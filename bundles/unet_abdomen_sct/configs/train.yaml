@@ -72,13 +72,18 @@ model:
   patches: "@patches"
   ct_scale: "@ct_scale"
 board: {_target_: synthetic_ct.training.TensorBoard, output_dir: "@output_dir"}
-keep_best: {_target_: synthetic_ct.training.KeepBest, output_dir: "@output_dir"}
+keep_best:
+  _target_: synthetic_ct.training.KeepBest
+  output_dir: "@output_dir"
+  trained_on: "@train#dataset"
+  pretrained: "@pretrained"
 
 train:
   preprocessing: ["@augmentation", "@preprocessing", "@ct_scale"]
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"
     grid: "@grid"
     transform: "@train#preprocessing"
@@ -109,15 +114,18 @@ validate:
   dataset:
     _target_: synthetic_ct.data.Pairs
     data: $@folds.validation
+    patient_pattern: "@patient_pattern"
   handlers: ["@board", "@keep_best"]
   evaluator:
-    _target_: synthetic_ct.evaluation.Evaluator
+    _target_: synthetic_ct.evaluation.Validator
     dataset: "@validate#dataset"
-    synthesizer:
-      _target_: synthetic_ct.inference.Synthesizer
-      model: "@model"
-      inferer: "@train#inferer"
-      runtime: "@runtime"
+    scorer:
+      _target_: synthetic_ct.evaluation.Scorer
+      synthesizer:
+        _target_: synthetic_ct.inference.Synthesizer
+        model: "@model"
+        inferer: "@train#inferer"
+        runtime: "@runtime"
     val_handlers: "@validate#handlers"
 
 initialize: [{_target_: synthetic_ct.workflow.check_command}]

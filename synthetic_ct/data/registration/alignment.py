@@ -43,10 +43,10 @@ def misalignment(mr: Axial, mr_body: np.ndarray, ct: Axial, body: Axial, uncover
         inside = ((at >= 0) & (at < np.array(ct.shape)[:, None])).all(axis=0)
         hu = np.full(_POINTS, AIR_HU, np.float32)
         hu[inside] = ct.voxels[0][tuple(at[:, inside])]
-        joint = np.bincount(
+        counts = np.bincount(
             mr_bins * _BINS + (ct_contrast(hu) * (_BINS - 1)).round().astype(int), minlength=_BINS**2
         )
-        joint = joint.reshape(_BINS, _BINS) / _POINTS
+        joint = counts.reshape(_BINS, _BINS) / _POINTS
         apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))
         return float((joint[joint > 0] * np.log(joint[joint > 0] / apart[joint > 0])).sum())
 

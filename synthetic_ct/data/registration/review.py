@@ -32,7 +32,7 @@ class RegisteredPair:
     in_ct: np.ndarray
 
     def uncovered(self, raw_ct: np.ndarray) -> np.ndarray:
-        """Where one scan has no image, be it outside its grid or blank within it. Behind a cut, the CT is the truth."""
+        """Where one scan has no grid, or is blank. Behind a cut the CT is the truth, and counts."""
         blank_mr = self._regions(self.body & ~self.mr_body & (self.grid.voxels[0] == 0) & ~self.behind_cut)
         blank_ct = self._regions(self.mr_body & ~self.body & (raw_ct <= AIR_HU))
         return ~self.in_ct | blank_mr | blank_ct

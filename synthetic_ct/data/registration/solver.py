@@ -19,6 +19,7 @@ from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.morphology import disc
 from custom_transforms.mr_body import mr_body
 from custom_transforms.resampling import resample
+from custom_transforms.sampling import Sampler, points_of
 from synthetic_ct.data.registration.alignment import ct_contrast
 from synthetic_ct.errors import InputError
 
@@ -28,28 +29,6 @@ _LEVER_MM = 80.0  # a turn is counted as the distance that it moves a point this
 _START_STEP_MM = 12.0
 _KNOT_MM = 12.0
 _STIFFNESS = 0.6
-
-
-class _Volume:
-    """Values at any points, by linear interpolation."""
-
-    def __init__(self, voxels: Tensor, affine: np.ndarray) -> None:
-        self.voxels = voxels
-        size = np.array(voxels.shape[1:])
-        scaled = 2 * np.linalg.inv(affine)[:3] / size[:, None]
-        scaled[:, 3] += 1 / size - 1
-        self._to_unit = torch.tensor(scaled[::-1].T.copy(), dtype=torch.float32)
-
-    @classmethod
-    def of(cls, image: Axial) -> "_Volume":
-        return cls(torch.from_numpy(np.ascontiguousarray(image.voxels, dtype=np.float32)), image.affine)
-
-    def __call__(self, points: Tensor) -> Tensor:
-        grid = torch.addmm(self._to_unit[3], points, self._to_unit[:3]).view(1, 1, 1, -1, 3)
-        return F.grid_sample(self.voxels[None], grid, padding_mode="border", align_corners=False)[0, :, 0, 0]
-
-    def covers(self, points: Tensor) -> Tensor:
-        return (torch.addmm(self._to_unit[3], points, self._to_unit[:3]).abs() <= 1 + 1e-4).all(dim=1)
 
 
 class _Level:
@@ -66,13 +45,13 @@ class _Level:
             raise InputError(f"no body was found in its {'CT' if body.any() else 'MR'}")
         margin = disc(_AIR_ROUND_BODY_MM, spacing_mm, spacing_mm)
         near = np.stack([cv2.dilate(plane, margin) for plane in body.view(np.uint8)]) > 0
-        self.points = _points(near & (mr.voxels[0] >= 0), mr.affine)
+        self.points = points_of(near & (mr.voxels[0] >= 0), mr.affine)
         self.mr_body, self.ct_body = (
-            _points(body, mr.affine),
-            _points(ct.voxels[0] > TISSUE_ABOVE_HU, ct.affine),
+            points_of(body, mr.affine),
+            points_of(ct.voxels[0] > TISSUE_ABOVE_HU, ct.affine),
         )
-        self.mr = _Volume.of(Axial((signal / np.percentile(signal[0][body], 99.5)).clip(max=1), mr.affine))
-        self.ct = _Volume.of(Axial(ct_contrast(ct.voxels), ct.affine))
+        self.mr = Sampler.of(Axial((signal / np.percentile(signal[0][body], 99.5)).clip(max=1), mr.affine))
+        self.ct = Sampler.of(Axial(ct_contrast(ct.voxels), ct.affine))
         self._jitter_mm = torch.tensor(
             np.abs(mr.affine[:3, :3]).sum(axis=1) * (np.array(mr.shape)[::-1] > 1)
         ).float()
@@ -85,7 +64,7 @@ class _Level:
         return points + (torch.rand(count, 3, generator=self._random) - 0.5) * self._jitter_mm
 
     def information(self, in_mr: Tensor, in_ct: Tensor) -> Tensor:
-        """Over the points that the CT covers, in proportion to their share, so that overlap is not shunned."""
+        """Over the points that the CT covers, weighted by their share so that overlap pays."""
         covered = self.ct.covers(in_ct)
         if covered.sum() < 100:
             return in_ct.sum() * 0
@@ -104,7 +83,7 @@ class Registration:
         self._centre = coarse.mr_body.mean(dim=0)
         # One slice can only shift and turn in its own plane.
         self._free = torch.ones(6) if mr.shape[0] > 1 else torch.tensor([1.0, 1, 0, 0, 0, 1])
-        self._field: _Volume | None = None
+        self._field: Sampler | None = None
 
         poses = [
             self._fit_rigid(coarse, start, steps=80, step_mm=3, points=2500) for start in self._starts(coarse)
@@ -125,7 +104,7 @@ class Registration:
 
     def move(self, image: Axial, affine: np.ndarray, shape: Sequence[int], *, fill: float = 0.0) -> Axial:
         """Bring an image from the CT's space onto a grid in the MR's. A mask stays a mask."""
-        volume, plane = _Volume.of(image), _points(np.ones((1, *shape[1:]), bool), affine)
+        volume, plane = Sampler.of(image), points_of(np.ones((1, *shape[1:]), bool), affine)
         moved = np.empty((1, *shape), np.float32)
         for index in range(shape[0]):
             in_ct = self(plane + torch.tensor(index * affine[:3, 0], dtype=torch.float32))
@@ -144,7 +123,7 @@ class Registration:
         mr, ct = level.mr_body, level.ct_body
         half_mm = float(mr[:, 2].max() - mr[:, 2].min()) / 2 + _COARSE_MM
         starts = []
-        for level_mm in np.arange(ct[:, 2].min(), ct[:, 2].max() + 1, _START_STEP_MM):
+        for level_mm in np.arange(float(ct[:, 2].min()), float(ct[:, 2].max()) + 1, _START_STEP_MM):
             if len(slab := ct[(ct[:, 2] - level_mm).abs() <= half_mm]):
                 centre = torch.tensor([*slab[:, :2].mean(dim=0), float(level_mm)])
                 starts.append(F.pad(centre - self._centre, (0, 3)))
@@ -175,7 +154,7 @@ class Registration:
             return smooth
 
         def loss(level: _Level) -> Tensor:
-            self._field, drawn = _Volume(field(), affine), level.draw(20_000)
+            self._field, drawn = Sampler(field(), affine), level.draw(20_000)
             strains = [
                 self._field.voxels.diff(dim=axis + 1) / _KNOT_MM for axis in range(3) if shape[axis] > 1
             ]
@@ -185,7 +164,7 @@ class Registration:
 
         _descend(knots, lambda: loss(coarse), steps=50, step_mm=0.6)
         _descend(knots, lambda: loss(fine), steps=150, step_mm=0.4)
-        self._field = _Volume(field().detach(), affine)
+        self._field = Sampler(field().detach(), affine)
 
 
 def _descend(values: Tensor, loss: Callable[[], Tensor], *, steps: int, step_mm: float) -> None:
@@ -196,7 +175,3 @@ def _descend(values: Tensor, loss: Callable[[], Tensor], *, steps: int, step_mm:
         loss().backward()
         optimizer.step()
         schedule.step()
-
-
-def _points(mask: np.ndarray, affine: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.argwhere(mask) @ affine[:3, :3].T + affine[:3, 3]).float()

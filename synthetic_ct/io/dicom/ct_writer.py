@@ -37,7 +37,7 @@ def write_ct_series(
 ) -> None:
     """Write ``ct`` along the patient's axes with square pixels. If ``discrete``, no new HU arise."""
     grid = patient_grid(ct, spacing_mm=float(ct.spacing_mm[1:].min()))
-    ct = resample(ct, *grid, fill=AIR_HU, nearest=discrete)
+    ct = resample(ct, *grid, fill=AIR_HU, mode="nearest" if discrete else "linear")
     hu = ct.voxels[0].round().clip(AIR_HU, MAX_HU).astype(np.int16)
     first_mm, (slice_mm, row_mm, column_mm) = (LPS_TO_RAS @ ct.affine)[:3, 3], ct.spacing_mm
 

@@ -79,7 +79,7 @@ class DicomFolder:
 
     @cached_property
     def _headers(self) -> dict[Path, Dataset]:
-        headers = {}
+        headers: dict[Path, Dataset] = {}
         for file in dicom_files(self.path):
             try:
                 header = dcmread(file, stop_before_pixels=True, force=True, specific_tags=_TAGS)

@@ -42,7 +42,8 @@ class Series:
     def summary(self) -> str:
         first = self.frames[0]
         echo = f", TE {first.echo[0]:g} ms" if first.echo[0] else ""
-        return f"{self.label} ({self.description!r}{echo}, {' '.join(first.image_type[2:])}, {len(self.frames)} slices)"
+        kind = " ".join(first.image_type[2:])
+        return f"{self.label} ({self.description!r}{echo}, {kind}, {len(self.frames)} slices)"
 
     @cached_property
     def header(self) -> Dataset:
@@ -80,7 +81,7 @@ class Series:
         return checked_image(self, voxels.T, LPS_TO_RAS @ affine)
 
     def _even_levels(self, levels_mm: np.ndarray) -> np.ndarray:
-        """``levels_mm`` itself if they are evenly spaced; for a CT, else even ones to resample on."""
+        """``levels_mm`` itself if they are even; else, except for an MR, even ones to resample on."""
         gaps_mm = np.diff(levels_mm)
         if not len(gaps_mm):
             return levels_mm
@@ -98,13 +99,12 @@ class Series:
             return levels_mm
         # A lone wide gap is a lost file. A CT that changes its spacing keeps the new one for a while.
         beside_mm = np.maximum(np.append(gaps_mm[1:], 0), np.append(0, gaps_mm[:-1]))
-        lost = gaps_mm > 1.8 * (beside_mm if self.modality == "CT" else gaps_mm.min())
-        if lost.any():
+        lost = gaps_mm > 1.8 * (beside_mm if self.modality != "MR" else gaps_mm.min())
+        if lost.any() and self.modality != "RTDOSE":
             raise InputError(f"{self} has missing slices {between(int(lost.argmax()))}")
-        if self.modality != "CT":
-            raise InputError(
-                f"{self} is unevenly spaced, most {between(int(np.abs(gaps_mm - np.median(gaps_mm)).argmax()))}"
-            )
+        if self.modality == "MR":
+            oddest = int(np.abs(gaps_mm - np.median(gaps_mm)).argmax())
+            raise InputError(f"{self} is unevenly spaced, most {between(oddest)}")
         return np.linspace(
             levels_mm[0], levels_mm[-1], round(np.ptp(levels_mm) / max(gaps_mm.min(), 0.5)) + 1
         )

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from pydicom import Dataset
-from pydicom.uid import generate_uid
 from pydicom.datadict import dictionary_VR
+from pydicom.uid import generate_uid
 from pydicom.valuerep import MAX_VALUE_LEN, VALIDATORS
 
 from custom_transforms.base import require_number
@@ -95,7 +95,8 @@ def study_attributes(source: Dataset | None, identity: Identity, scanner: Scanne
 
 def item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

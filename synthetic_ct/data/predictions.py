@@ -1,0 +1,50 @@
+"""Synthetic CTs on disk, made by this tool or any other."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from custom_transforms import SimplifyCTd
+from custom_transforms.axial import Axial
+from synthetic_ct.data.case import Case, image_stem
+from synthetic_ct.errors import InputError
+from synthetic_ct.io import read_volume
+from synthetic_ct.io.dicom import DicomFolder
+
+
+@dataclass(frozen=True)
+class Prediction:
+    sct: Axial
+    levels: SimplifyCTd | None  # if it is a six-level image
+    model: str | None  # if this tool made it
+
+
+def read_prediction(predictions: Path, case: Case) -> Prediction:
+    """Read ``<predictions>/<case>/sct.*`` or ``dicom/``."""
+    found = find_prediction(predictions, case)
+    if len(found) != 1:
+        raise InputError(
+            f"{predictions / case.name} must hold one sct image or dicom folder, and holds {len(found)}"
+        )
+    source = found[0] if found[0].is_file() else DicomFolder(found[0]).series("CT")
+    if not isinstance(source, Path) and case.find("mr") and (mr := case.series("mr")):
+        patient_ids = {str(series.header.get("PatientID")) for series in (source, mr)}
+        if len(patient_ids) > 1:
+            raise InputError("its sCT is of another patient than its MR")
+    sct = Axial.of(read_volume(source, may_be_flat=True))
+
+    qa_file = predictions / case.name / "qa.json"
+    qa: dict[str, Any] = json.loads(qa_file.read_text(encoding="utf-8")) if qa_file.exists() else {}
+    levels = SimplifyCTd(**qa["levels"]) if qa.get("levels") else None
+    if not qa and np.array_equal(np.unique(sct.voxels[..., ::2]), SimplifyCTd().levels_hu):
+        levels = SimplifyCTd()
+    model = f"{qa['bundle']}, SHA-256 {qa['model_sha256']}" if "model_sha256" in qa else None
+    return Prediction(sct, levels, model)
+
+
+def find_prediction(predictions: Path, case: Case) -> list[Path]:
+    entries = (predictions / case.name).glob("*")
+    return [entry for entry in entries if image_stem(entry).lower() == "sct" or entry.name.lower() == "dicom"]

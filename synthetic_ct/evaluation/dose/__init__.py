@@ -1,0 +1,1 @@
+"""Dose on the CT against dose on the synthetic CT."""

@@ -1,0 +1,56 @@
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from synthetic_ct.errors import InputError
+
+
+@dataclass(frozen=True)
+class DensityTable:
+    """Electron density relative to water, linear between the given HU and constant beyond them."""
+
+    hu: tuple[float, ...] = (-1000, -100, 0, 100, 1000, 3071)
+    density: tuple[float, ...] = (0.0, 0.93, 1.0, 1.09, 1.55, 2.7)
+
+    def __call__(self, ct_hu: np.ndarray) -> np.ndarray:
+        return np.interp(ct_hu, self.hu, self.density).astype(np.float32)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{hu:g} HU: {density:g}" for hu, density in zip(self.hu, self.density, strict=True))
+
+    @classmethod
+    def read(cls, path: Path) -> "DensityTable":
+        """Two columns, HU and density, with an optional heading and ``#`` comments."""
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
+        points: list[tuple[float, float]] = []
+        for number, line in enumerate(lines, 1):
+            line = line.split("#")[0].replace("−", "-").replace('"', "").strip()
+            if re.search(r"[;\t]", line):  # then a comma is a decimal mark
+                line = line.replace(",", ".")
+            cells = re.findall(r"[^\s,;]+", line)
+            if not cells or (not points and not re.match(r"[-+.]?\d", cells[0])):
+                continue
+            try:
+                hu, density = map(float, cells)
+            except ValueError as error:
+                raise InputError(f"line {number} of {path} is not two numbers, HU and density") from error
+            points.append((hu, density))
+
+        points.sort()
+        is_rising = all(low[0] < high[0] and low[1] <= high[1] for low, high in pairwise(points))
+        if len(points) < 2 or not is_rising or not np.isfinite(points).all() or points[0][1] < 0:
+            raise InputError(f"{path} needs two or more lines, in which density rises with HU")
+        table = cls(*zip(*points, strict=True))
+        air, water = table(np.array([-1000, 0]))
+        if air > 0.1 or not 0.9 <= water <= 1.1:
+            raise InputError(
+                f"{path} gives air the density {air:g} and water {water:g}; its columns must be "
+                "HU, from -1000, and density relative to water"
+            )
+        return table

@@ -1,0 +1,52 @@
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from custom_transforms import FindHeadd, RandSetupErrord, TruncatePosteriord
+from custom_transforms.axial import Axial
+from custom_transforms.base import Data
+from custom_transforms.resampling import resample
+from synthetic_ct.evaluation.comparison import Comparison, scanner_cut_mm
+from synthetic_ct.inference import Synthesizer
+
+
+@dataclass(kw_only=True)
+class Scorer:
+    """Send a pair's MR down the real inference path, cut to each depth in ``truncation_mm``.
+
+    An MR that the scanner cut goes once, as it is. So does every MR where no depth is given.
+    """
+
+    synthesizer: Synthesizer
+    truncation_mm: float | Sequence[float] = ()
+    per_slice: bool = False
+    find_head: FindHeadd = field(default_factory=FindHeadd)
+    setup_error: RandSetupErrord | None = None
+
+    def __post_init__(self) -> None:
+        depths_mm: Any = (
+            self.truncation_mm if isinstance(self.truncation_mm, list | tuple) else [self.truncation_mm]
+        )
+        self._cuts = [
+            TruncatePosteriord(depth_mm=depth_mm, per_slice=self.per_slice) for depth_mm in depths_mm
+        ]
+
+    def __call__(self, pair: Data) -> Iterator[Comparison]:
+        model = self.synthesizer.model
+        if model.with_contour:  # seeded by the scan, so that every model meets the same error
+            seed = int(pair["fingerprints"][0][:7], 16)
+            pair = (self.setup_error or RandSetupErrord()).set_random_state(seed)(pair)  # type: ignore[operator]
+        for data in self._as_scanned(pair):
+            sct = self.synthesizer(data["mr"], data.get("contour")).sct
+            yield Comparison.of(data, Axial.of(sct), levels=model.levels)
+
+    def _as_scanned(self, pair: Data) -> Iterator[Data]:
+        if not self._cuts or scanner_cut_mm(pair):
+            yield pair
+            return
+        mr = Axial.of(pair["mr"])
+        data = self.find_head(
+            pair | {"body": resample(Axial.of(pair["outline"]), mr.affine, mr.shape).image()}
+        )
+        for cut in self._cuts:
+            yield cut(data) | {"truncation_mm": cut.depth_mm}

@@ -1,0 +1,177 @@
+import csv
+
+import numpy as np
+import pytest
+from pydicom.uid import RTDoseStorage, generate_uid
+from scipy import stats
+
+from custom_transforms import SimplifyCTd
+from custom_transforms.axial import Axial
+from custom_transforms.ct_body import masked_ct
+from synthetic_ct.apps.cli import main
+from synthetic_ct.data.phantoms import abdomen_phantom, head_phantom
+from synthetic_ct.io import write_csv, write_nifti
+from tests.dicom_files import FRAME, circle, dataset, save, write_series, write_structures
+from tests.helpers import ORIENTATIONS, stored_as
+
+
+def run(command, root, *options):
+    main([command, str(root / "cases"), str(root / "sct"), str(root / "out"), *options])
+
+
+def table(file):
+    return list(csv.DictReader(file.open()))
+
+
+def test_score_takes_any_grid_and_format_and_the_synthrad_mask(tmp_path):
+    phantom = head_phantom(0, (12, 4, 4))
+    sct = Axial.of(phantom.ct + 30)
+    finer = sct.affine @ [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1 / 3, -1 / 3], [0, 0, 0, 1]]
+    for name in ("flipped", "finer", "dicom", "missing"):
+        phantom.write(tmp_path / "cases" / name)
+        (tmp_path / "sct" / name).mkdir(parents=True)
+    write_nifti(stored_as(sct.image(), ORIENTATIONS[21]), tmp_path / "sct/flipped/sct.nii")
+    write_nifti(Axial(sct.voxels.repeat(3, axis=3), finer).image(), tmp_path / "sct/finer/sct.nii.gz")
+    write_series(sct.image(), tmp_path / "sct/dicom/dicom", "CT")
+    write_nifti(phantom.body | True, tmp_path / "cases/flipped/mask.nii")
+    with pytest.raises(SystemExit, match=r"case missing: .* must hold one sct"):
+        run("score", tmp_path)
+    rows = {row["case"]: row for row in table(tmp_path / "out/cases.csv")}
+    assert float(rows["flipped"]["me_hu"]) == float(rows["dicom"]["me_hu"]) == pytest.approx(-30, abs=0.01)
+    assert float(rows["finer"]["me_hu"]) == pytest.approx(-30, abs=0.01)
+    assert float(rows["flipped"]["mask_mae_hu"]) == 30
+    assert rows["dicom"]["mask_mae_hu"] == ""
+    assert "missing from every figure" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def write_dose(path, gain=1.0, step_mm=2.0, descending=False, **attributes):
+    """A dose that rises from 40 to 60 Gy over the 40 mm towards the head."""
+    levels = np.arange(0, 40.1, step_mm)[:: -1 if descending else 1]
+    size = len(levels)
+    dose = np.broadcast_to(gain * (40 + levels / 2)[:, None, None], (size, size, size))
+    made = dataset(
+        **{
+            "FrameOfReferenceUID": FRAME,
+            "DoseUnits": "GY",
+            "DoseType": "PHYSICAL",
+            "DoseSummationType": "PLAN",
+        }
+        | attributes,
+        SOPClassUID=RTDoseStorage,
+        SOPInstanceUID=generate_uid(),
+        Modality="RTDOSE",
+        DoseGridScaling=1e-6,
+        ImagePositionPatient=[0, 0, levels[0]],
+        ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+        PixelSpacing=[step_mm] * 2,
+        GridFrameOffsetVector=list(levels - levels[0]),
+        NumberOfFrames=size,
+        Rows=size,
+        Columns=size,
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        PixelRepresentation=0,
+        BitsAllocated=32,
+        BitsStored=32,
+        HighBit=31,
+        PixelData=(dose * 1e6).round().astype("<u4").tobytes(),
+    )
+    save(made, path)
+
+
+def planned_case(root, name, **on_sct):
+    write_dose(root / "cases" / name / "dose.dcm")
+    write_dose(root / "sct" / name / "dose.dcm", **on_sct)
+    shapes = {("Boost $x$", "PTV"): [circle(20, 20, z, 8) for z in range(10, 31, 2)]}
+    write_structures(root / "cases" / name / "structures.dcm", shapes)
+
+
+def test_planned_doses_on_different_grids_give_gamma_dvh_and_equivalence(tmp_path):
+    for name, gain in (("a", 1.002), ("b", 1.003), ("c", 1.004)):
+        planned_case(tmp_path, name, gain=gain, step_mm=2.5, descending=True)
+    run("dose", tmp_path)
+    assert [float(row["d50_difference_percent"]) for row in table(tmp_path / "out/dvh.csv")] == pytest.approx(
+        [0.2, 0.3, 0.4], abs=0.005
+    )
+    assert {row["gamma_1_1"] for row in table(tmp_path / "out/cases.csv")} == {"100.0"}
+    assert "yes (p 0.003)" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    run("dose", tmp_path, "--prescription", "100")
+    assert float(table(tmp_path / "out/dvh.csv")[0]["d50_ct_percent"]) == pytest.approx(50, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "cause"),
+    [
+        ({"FrameOfReferenceUID": "1.2.3"}, "frame of reference"),
+        ({"DoseUnits": "RELATIVE"}, "dose unit: GY on the CT, RELATIVE"),
+        ({"DoseSummationType": "BEAM"}, "summation type"),
+    ],
+)
+def test_doses_that_cannot_be_compared_are_refused(tmp_path, attributes, cause):
+    planned_case(tmp_path, "a", **attributes)
+    with pytest.raises(SystemExit, match=f"case a: its two doses differ in {cause}"):
+        run("dose", tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+def test_one_dose_without_the_other_is_refused(tmp_path):
+    planned_case(tmp_path, "a")
+    (tmp_path / "sct/a/dose.dcm").unlink()
+    with pytest.raises(SystemExit, match="for its CT only"):
+        run("dose", tmp_path)
+
+
+def test_a_six_level_sct_is_set_beside_the_simplified_ct_and_the_couch_is_in_neither(tmp_path):
+    pytest.importorskip("pydosert")
+    phantom = abdomen_phantom(0, (6, 4, 4))
+    phantom.write(tmp_path / "cases/a")
+    (tmp_path / "sct/a").mkdir(parents=True)
+    simplified = SimplifyCTd().simplified_hu(masked_ct(Axial.of(phantom.ct), Axial.of(phantom.body)).image())
+    write_nifti(Axial(simplified.numpy(), phantom.ct.affine.numpy()).image(), tmp_path / "sct/a/sct.nii")
+    run("dose", tmp_path, "--angles", "180")
+    on_sct, on_simplified = table(tmp_path / "out/gamma.csv")
+    assert on_simplified == on_sct | {"image": "simplified CT"}
+    assert float(on_sct["gamma_3_3"]) > 97
+    assert table(tmp_path / "out/cases.csv")[0]["mae_hu"] == "0.0"
+    assert "pencil beam" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def evaluation(folder, errors, **more):
+    folder.mkdir()
+    rows = [
+        {"case": case, "cut": "simulated", "truncation_mm": 25, "mae_hu": mae} | more
+        for case, mae in errors.items()
+    ]
+    write_csv(rows, folder / "cases.csv")
+    return str(folder)
+
+
+def test_compare_pairs_by_case_and_says_what_it_left_out(tmp_path):
+    first = evaluation(tmp_path / "paper", {"a": 90.0, "b": 100.0, "c": 120.0, "alone": 999.0})
+    second = evaluation(tmp_path / "ours", {"c": 105.0, "a": 82.0, "b": 90.0})
+    main(["compare", str(tmp_path / "out"), first, second])
+    (row,) = table(tmp_path / "out/comparison.csv")
+    assert (row["group"], row["first"], row["cases"], row["mean_difference"]) == (
+        "Cut by 25 mm",
+        "paper",
+        "3",
+        "11.0",
+    )
+    assert float(row["p"]) == pytest.approx(stats.ttest_rel([90, 100, 120], [82, 90, 105]).pvalue, rel=1e-4)
+    assert "1 of the 4 rows of paper have no partner" in (tmp_path / "out/report.html").read_text(
+        encoding="utf-8"
+    )
+
+
+def test_a_six_level_model_meets_a_full_range_one_on_the_real_ct(tmp_path):
+    six = evaluation(tmp_path / "six", {"a": 10.0, "b": 12.0}, real_mae_hu=80.0)
+    main(["compare", str(tmp_path / "out"), six, evaluation(tmp_path / "full", {"a": 30.0, "b": 32.0})])
+    assert [(row["score"], row["mean_difference"]) for row in table(tmp_path / "out/comparison.csv")] == [
+        ("real_mae_hu", "49.0")
+    ]
+
+
+def test_compare_never_overwrites_an_evaluation(tmp_path):
+    folders = [evaluation(tmp_path / name, {"a": 1.0}) for name in "abc"]
+    with pytest.raises(SystemExit, match="give the output folder first"):
+        main(["compare", *folders])

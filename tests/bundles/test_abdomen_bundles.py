@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from custom_transforms.axial import Axial
+from custom_transforms.ct_body import ct_body
+from custom_transforms.mr_body import mr_body
+from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.data.phantoms import abdomen_phantom
+from synthetic_ct.evaluation.metrics import dice
+from synthetic_ct.inference import ModelFile
+from synthetic_ct.io import read_volume
+from tests.helpers import failure, run_bundle, voxels
+
+UNET, CGAN = "unet_abdomen_sct", "cgan_abdomen_ssct"
+LEVELS = {-1024, -800, -600, 0, 200, 600}
+SMALL = {
+    "spacing_mm": 7.0,
+    "patch_size": [64, 64],
+    "widths": [16, 16, 32],
+    "max_validations": 1,
+    "end_slices": 1,
+}
+VARIANTS = [
+    (UNET, [], False),
+    (UNET, ["simplified"], True),
+    (CGAN, [], True),
+    (CGAN, ["continuous"], False),
+    (UNET, ["tuned", "simplified"], True),
+    (CGAN, ["cpu", "continuous"], False),
+    (CGAN, ["tuned"], True),
+]
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("abdomens")
+    for seed in range(3):
+        abdomen_phantom(seed, (12, 5, 5)).write(folder / f"p{seed}")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def full_size():
+    return abdomen_phantom(100)
+
+
+@pytest.mark.parametrize("bundle", [UNET, CGAN])
+@pytest.mark.parametrize("config", ["train", "inference", "evaluate"])
+def test_configs_have_monais_properties_with_no_data_or_weights(bundle, config):
+    assert open_workflow(bundle, [config]).check_properties() == []
+
+
+@pytest.mark.parametrize(("bundle", "overlays", "is_six_level"), VARIANTS, ids=str)
+def test_each_variant_learns_phantoms_and_synthesises_a_full_size_one(
+    cases, full_size, load_synthesizer, tmp_path, bundle, overlays, is_six_level
+):
+    settings = SMALL | {"max_epochs": 25, "learning_rate": 0.01, "batch_size": 6}
+    settings |= {"discriminator_width": 4} if bundle == CGAN and "tuned" not in overlays else {}
+    run_bundle("train", *overlays, bundle=bundle, dataset_dir=cases, output_dir=tmp_path, **settings)
+    sct = load_synthesizer(tmp_path, bundle)(full_size.mr).sct
+    assert sct.shape == (1, 80, 276, 276)
+    assert dice(voxels(sct) > -400, voxels(full_size.body) & (voxels(full_size.ct) > -400)) > 0.93
+    assert (set(np.unique(voxels(sct)[::4])) <= LEVELS) == is_six_level
+
+
+def test_six_levels_repeat_exactly_and_keep_the_thresholds_they_were_trained_with(cases, tmp_path):
+    levels = {"thresholds_hu": [-500, 130], "levels_hu": [-1024, 10, 500], "level_weights": [1, 1, 2]}
+    run_bundle(
+        "train", "tuned", bundle=CGAN, dataset_dir=cases, output_dir=tmp_path, max_epochs=6, **SMALL, **levels
+    )
+    assert ModelFile(tmp_path / "model.pt").part("ct_scale").thresholds_hu == [-500, 130]
+    settings = {"dataset_dir": cases / "p0", "checkpoint": tmp_path / "model.pt"}
+    results = []
+    for name in "ab":
+        run_bundle("inference", bundle=CGAN, output_dir=tmp_path / name, **settings)
+        results.append(voxels(read_volume(tmp_path / name / "p0/sct.nii.gz")))
+    assert np.array_equal(*results)
+    assert {-1024, 10} <= set(np.unique(results[0])) <= {-1024, 10, 500}
+    assert f"trained with the bundle {CGAN}" in failure("inference", output_dir=tmp_path / "c", **settings)
+
+
+def test_end_slices_are_left_out_of_training(cases):
+    dataset = open_workflow(UNET, ["train"], dataset_dir=cases, end_slices=3).train_dataset
+    dataset.prepare()
+    assert dataset.prepared[0]["slices"].tolist() == list(range(3, 17))
+
+
+def test_both_body_masks_keep_lungs_gas_and_arms_and_drop_the_couch(full_size):
+    body, ct = voxels(full_size.body), voxels(full_size.ct)
+    assert (body & (ct < -800)).sum() > 100_000
+    assert (~body & (ct > 100)).sum() > 10_000
+    for found in (mr_body(Axial.of(full_size.mr)), ct_body(Axial.of(full_size.ct))):
+        assert found[body].mean() > 0.995
+        assert dice(found, body) > 0.98

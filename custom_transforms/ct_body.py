@@ -40,7 +40,9 @@ class CTBodyMaskd(KeyedTransform):
 
 
 def masked_ct(ct: Axial, body: Axial) -> Axial:
-    return Axial(np.where(body.voxels, ct.voxels.clip(min=AIR_HU), AIR_HU), ct.affine)
+    """Air outside the body. A hole in it is inside, since one drawn on MR may well leave out dark bone."""
+    inside = np.stack([filled_to_edges((plane > 0).view(np.uint8)) for plane in body.voxels[0]])
+    return Axial(np.where(inside[None], ct.voxels.clip(min=AIR_HU), AIR_HU), ct.affine)
 
 
 def outline_of(sct: np.ndarray) -> np.ndarray:

@@ -22,12 +22,16 @@ _MIN_HEIGHT_MM = 15.0
 
 @dataclass(frozen=True)
 class Cut:
-    slices: np.ndarray  # whether each slice is cut
-    last_rows: np.ndarray  # for each (slice, column), the row at which the scan ends
+    last_rows: np.ndarray  # for each (slice, column), the row at which the scan ends; NaN if it is not cut
+
+    @property
+    def slices(self) -> np.ndarray:
+        """Whether each slice is cut."""
+        return ~np.isnan(self.last_rows[:, 0])
 
     def region(self, rows: int) -> np.ndarray:
         """All that lies behind the cut, on the MR's grid with that many rows."""
-        return self.slices[:, None, None] & (np.arange(rows)[:, None] > self.last_rows[:, None])
+        return np.arange(rows)[:, None] > self.last_rows[:, None]
 
 
 def find_cut(mr: Axial, body: np.ndarray) -> Cut:
@@ -61,7 +65,8 @@ def find_cut(mr: Axial, body: np.ndarray) -> Cut:
     plain = (face_mm >= _MIN_FACE_MM) & (missing_mm >= _MIN_MISSING_MM + row_mm)
     run = min(int(np.ceil(_MIN_HEIGHT_MM / slice_mm)), max(1, int(body.any(axis=(1, 2)).sum()) // 2))
     plain = ndimage.binary_opening(plain, np.ones(run))
-    return Cut(ndimage.binary_propagation(plain, mask=face_mm >= _MIN_TOUCH_MM), last_rows)
+    last_rows[~ndimage.binary_propagation(plain, mask=face_mm >= _MIN_TOUCH_MM)] = np.nan
+    return Cut(last_rows)
 
 
 def _span(mask: np.ndarray) -> slice:

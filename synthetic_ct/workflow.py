@@ -4,6 +4,7 @@ A config is told neither its own path nor the command that runs it, so this modu
 call stack. No other module depends on MONAI's internals.
 """
 
+import copy
 import difflib
 import inspect
 import re
@@ -11,14 +12,16 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from types import TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 from monai.bundle import ConfigParser, ConfigWorkflow, scripts
 from monai.utils import ensure_tuple
 
 from synthetic_ct.errors import InputError, causes, one_line
 
-_PATH_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "checkpoint", "pretrained")
+T = TypeVar("T")
+
+_PATH_SETTINGS = ("cache_dir", "bundle_root", "dataset_dir", "output_dir", "checkpoint", "pretrained")
 _TEXT_SETTINGS = (
     "patient_id",
     "patient_name",
@@ -35,13 +38,28 @@ _REFERENCE = re.compile(r"[@%](\w+(?:(?:#|::)\w+)*)")
 
 def bundle_root() -> str:
     """The folder above the running config's own, or the current one if no workflow is running."""
-    workflow = _running_workflow()
+    workflow = _running(ConfigWorkflow)
     return str(workflow.config_root_path.resolve().parent) if workflow else "."
+
+
+def settings() -> dict[str, Any]:
+    """The running config's entries as they were written, with its overlays and overrides in place."""
+    parser = _running(ConfigParser)
+    return copy.deepcopy(parser.get()) if parser else {}
+
+
+def resolve(id_: str, **overrides: Any) -> None:
+    """Run an entry of the running config. With ``overrides``, all that it needs is built afresh."""
+    parser = _running(ConfigParser)
+    assert parser
+    if overrides:
+        parser = ConfigParser(settings() | overrides)
+    parser.get_parsed_content(id_)
 
 
 def check_command() -> None:
     """Refuse a command of which any part would be ignored or misread."""
-    workflow, command = _running_workflow(), _running_command()
+    workflow, command = _running(ConfigWorkflow), _running_command()
     if workflow is None or command is None:
         return
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
@@ -53,7 +71,7 @@ def check_command() -> None:
     if any("run" in config for config in configs[1:]):
         raise InputError(f"{files[0]} would be overridden: give one main config first, then its overlays")
 
-    used = _ids_used(workflow.parser, [workflow.init_id, workflow.run_id, workflow.final_id])
+    used = _ids_used(workflow.parser, [workflow.init_id, workflow.run_id, workflow.final_id, "one_fold"])
     declared = {key: value for config in configs for key, value in config.items()}
     for file, overlay in zip(files[1:], configs[1:], strict=True):
         # A later overlay may replace a component, and so retire some of an earlier one's settings.
@@ -66,9 +84,9 @@ def check_command() -> None:
         _check_kind(key, value, declared.get(key))
 
 
-def _running_workflow() -> ConfigWorkflow | None:
+def _running(kind: type[T]) -> T | None:
     selves = (frame.f_locals.get("self") for frame in _frames())
-    return next((found for found in selves if isinstance(found, ConfigWorkflow)), None)
+    return next((found for found in selves if isinstance(found, kind)), None)
 
 
 def _running_command() -> Mapping[str, Any] | None:

@@ -55,7 +55,7 @@ def test_the_command_line_ends_in_one_line_that_names_the_mistake(tmp_path, word
 
 
 def test_imports_run_one_way():
-    folders = ["errors", "workflow", "io", "data", "inference", "evaluation", "training", "apps"]
+    folders = ["errors", "ranks", "workflow", "io", "data", "inference", "evaluation", "training", "apps"]
     order = ["custom_networks", "custom_transforms", *(f"synthetic_ct.{folder}" for folder in folders)]
     for rank, package in enumerate(order):
         for file in ROOT.joinpath(*package.split(".")).rglob("*.py"):

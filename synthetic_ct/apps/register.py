@@ -40,7 +40,7 @@ def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: b
             raise InputError(f"{folder} holds other files; choose another output folder")
         # The patient's first case names them, so that folds keep them together and no ID is written.
         patient = first_case_of.setdefault(case.patient() or case.name, case.name)
-        with replacing(folder, stale=("uncovered.nii.gz", "ct_dicom")) as staged:
+        with replacing(folder, stale=("uncovered.nii.gz", "mask.nii.gz", "ct_dicom")) as staged:
             review = _register(case, staged, deformable=deformable, dicom=dicom)
             (staged / "case.json").write_text(json.dumps({"patient": patient, **review}, indent=2) + "\n")
         rows.append({"case": case.name, **review})
@@ -84,6 +84,8 @@ def _register(case: Case, folder: Path, *, deformable: bool, dicom: bool) -> dic
     uncovered = pair.uncovered(moved_ct)
 
     images = {"mr": pair.grid.voxels[0], "ct": pair.ct, "body": pair.body, "uncovered": uncovered}
+    if case.find("mask"):  # SynthRAD's, in which it scores
+        images["mask"] = case.read_mask("mask", mr.affine, shape).voxels[0]
     for role, voxels in images.items():
         if voxels.any():
             write_nifti(Axial(voxels[None], mr.affine).image(), folder / f"{role}.nii.gz")

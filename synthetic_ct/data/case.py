@@ -16,6 +16,7 @@ from custom_transforms.resampling import resample
 from synthetic_ct.errors import InputError, naming_case
 from synthetic_ct.io import SUFFIXES, read_ct, read_mask, read_mr
 from synthetic_ct.io.dicom import DicomFolder, Series, Structure, StructureSet
+from synthetic_ct.io.dicom.folder import dicom_files
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,15 @@ class Case:
         if len(found) > 1:
             raise InputError(f"it has both {found[0].name} and {found[1].name}; keep one")
         return found[0] if found else None
+
+    def files(self) -> list[Path]:
+        """Every file that reading a pair may open."""
+        paths = {
+            self.find(role) for role in ("mr", "ct", "body", "contour", "planning_ct", "uncovered", "mask")
+        }
+        return sorted(
+            file for path in paths if path for file in (dicom_files(path) if path.is_dir() else [path])
+        )
 
     def series(self, role: str) -> Series | None:
         """The DICOM series of an image, if it is one."""

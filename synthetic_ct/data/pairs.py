@@ -1,8 +1,8 @@
 """Cases that have both an MR and a CT."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from monai.data import MetaTensor
@@ -13,15 +13,15 @@ from custom_transforms.ct_body import ct_body, masked_ct
 from custom_transforms.cut_detection import find_cut
 from custom_transforms.mr_body import mr_body
 from custom_transforms.resampling import resample
-from synthetic_ct.data.case import Case, each_case
+from synthetic_ct.data.case import Case
 from synthetic_ct.data.contours import extended_shape, has_contour, read_contour
 from synthetic_ct.data.registration import Registration, misalignment
-from synthetic_ct.errors import InputError, raise_together
+from synthetic_ct.errors import InputError
 
 
 @dataclass(kw_only=True)
 class Pairs:
-    """The MR, CT and body outline of each case, read and checked once by ``prepare``.
+    """The MR, CT and body outline of each case.
 
     A pair that is plainly not aligned is refused, or without ``needs_alignment`` registered rigidly.
     """
@@ -31,12 +31,6 @@ class Pairs:
     needs_alignment: bool = True
     with_mask: bool = False
     patient_pattern: str | None = None
-    prepared: list[Data] = field(default_factory=list, init=False)
-
-    def prepare(self) -> list[InputError]:
-        """Read every case, and return what was wrong with the bad ones."""
-        self.prepared = []
-        return each_case(list(self.data), lambda case: self.prepared.extend(self._keep(self.read(case))))
 
     def read(self, case: Case) -> Data:
         pair = read_truth(case, with_mask=self.with_mask, mr=case.read("mr"))
@@ -59,15 +53,9 @@ class Pairs:
             series and series.header.get("PatientID"),
             self.patient_pattern and case.patient(self.patient_pattern),
         ]
-        return pair | {"patient_keys": [str(key) for key in keys if key]}
-
-    def _keep(self, pair: Data) -> list[Data]:
-        return [pair]
-
-
-def prepare(datasets: Sequence[Pairs]) -> None:
-    """Read all datasets before any work starts, so that every bad case is reported at once."""
-    raise_together([error for dataset in datasets for error in dataset.prepare()], outcome="nothing was done")
+        return pair | {
+            "patient_hashes": [hashlib.sha256(str(key).encode()).hexdigest()[:16] for key in keys if key]
+        }
 
 
 def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = None) -> Data:
@@ -86,7 +74,11 @@ def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = N
     images["uncovered"] = _uncovered(case, grid, raw_ct)
     if with_mask and case.find("mask"):
         images |= {"mask": case.read_mask("mask", raw_ct.affine, raw_ct.shape), "raw_ct": raw_ct}
-    facts = {"name": case.name, "cut": cut, "fingerprints": [_fingerprint(grid), _fingerprint(raw_ct)]}
+    facts = {
+        "name": case.name,
+        "cut_rows": cut.last_rows,
+        "fingerprints": [_fingerprint(grid), _fingerprint(raw_ct)],
+    }
     return facts | {key: image.image() for key, image in images.items()}
 
 

@@ -9,6 +9,7 @@ from custom_transforms import SimplifyCTd
 from custom_transforms.axial import AIR_HU, Axial, last_row
 from custom_transforms.base import Data
 from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
+from custom_transforms.cut_detection import Cut
 from custom_transforms.resampling import resample
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation import metrics
@@ -51,7 +52,7 @@ class Comparison:
             cut, depth_mm = "simulated", pair["truncation_mm"]
             region = on_grid("truncated_region", rows_reach=np.inf)
         elif real_mm := scanner_cut_mm(pair):
-            cut, depth_mm, region = "scanner", real_mm, pair["cut"].region(shape[1])
+            cut, depth_mm, region = "scanner", real_mm, Cut(pair["cut_rows"]).region(shape[1])
         in_sct = resample(Axial(np.ones((1, *sct.shape), bool), sct.affine), mr.affine, shape).voxels[0]
         if np.count_nonzero(body & in_sct) <= np.count_nonzero(body) / 2:
             raise InputError("most of its body lies outside its sCT, so they are not in one frame")
@@ -135,7 +136,7 @@ class Comparison:
 
 def scanner_cut_mm(pair: Data) -> float:
     """How deep the scanner cut into the true outline, or 0."""
-    mr, cut = Axial.of(pair["mr"]), pair["cut"]
+    mr, cut = Axial.of(pair["mr"]), Cut(pair["cut_rows"])
     if not cut.slices.any():
         return 0.0
     outline = Axial.of(pair["outline"])

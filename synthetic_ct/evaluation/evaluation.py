@@ -2,6 +2,7 @@ from pathlib import Path
 
 from ignite.engine import Engine
 
+from synthetic_ct import ranks
 from synthetic_ct.data import Case, Pairs, each_case
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation.results import Results
@@ -32,6 +33,8 @@ class Evaluation(Engine):
         self.results = Results(title)
 
     def run(self) -> None:  # type: ignore[override]
+        if not ranks.is_writer():  # there is one report, so one rank makes it
+            return
         synthesizer, scorer = self.scorer.synthesizer, self.scorer
         synthesizer.load(self.model_file)
         self._provenance = Provenance.of(self.model_file)

@@ -33,12 +33,18 @@ _OURS: dict[str, type] = {
 
 
 class ModelFile:
-    """A model file, which need not exist until it is loaded."""
+    """A model file, which need not exist until it is loaded. Of several, it is the first of ``members``."""
 
-    def __init__(self, path: str | Path) -> None:
-        if not isinstance(path, str | Path):
-            raise InputError(f"checkpoint must be the path of one model file, not {path!r}")
-        self.path = Path(path).expanduser()
+    def __init__(self, path: str | Path | Sequence[str | Path]) -> None:
+        paths = list(path) if isinstance(path, list | tuple) else [path]
+        if not paths or not all(isinstance(each, str | Path) for each in paths):
+            raise InputError(f"checkpoint must be the path of a model file, or a list of them, not {path!r}")
+        self.path = Path(paths[0]).expanduser()  # type: ignore[arg-type]
+        self._others = [ModelFile(each) for each in paths[1:]]
+
+    @property
+    def members(self) -> list["ModelFile"]:
+        return [self, *self._others]
 
     def save(self, model: Model, *, training: Mapping[str, Any]) -> None:
         weights = model.network.state_dict()
@@ -50,7 +56,7 @@ class ModelFile:
             "model": _describe_model(model),
             "training": dict(training),
         }
-        with replacing(self.path.parent) as folder:
+        with replacing(self.path.parent, durable=True) as folder:
             torch.save(weights, folder / self.path.name)
 
     def part(self, name: str, default: Callable[[], Any] | None = None) -> Any:

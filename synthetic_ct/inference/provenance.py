@@ -4,14 +4,15 @@ The model file holds hashes of the voxels, which identify no one and may be shar
 could be reversed by trying every ID, so they stay beside it, in the run's ``patients.json``.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from custom_transforms.base import Data
+from synthetic_ct.data.cache import StoredCase
 from synthetic_ct.inference.model_file import ModelFile
+from synthetic_ct.io import replacing
 
 _USES = ("training", "validation")
 _PATIENTS_FILE = "patients.json"
@@ -25,24 +26,24 @@ class Provenance:
     @classmethod
     def of(cls, model_file: ModelFile) -> "Provenance":
         provenance = cls()
-        provenance.scans |= model_file.record["training"].get("scans", {})
-        if (file := model_file.path.with_name(_PATIENTS_FILE)).exists():
-            provenance.patients |= json.loads(file.read_text(encoding="utf-8"))
+        for member in model_file.members:
+            file = member.path.with_name(_PATIENTS_FILE)
+            patients = json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+            for use in _USES:
+                provenance.scans[use] += member.record["training"].get("scans", {}).get(use, [])
+                provenance.patients[use] += patients.get(use, [])
         return provenance
 
-    def add(self, use: str, pairs: Iterable[Data]) -> None:
-        for pair in pairs:
-            self.scans[use] += pair["fingerprints"]
-            self.patients[use] += _patient_hashes(pair)
+    def add(self, use: str, cases: Iterable[StoredCase]) -> None:
+        for case in cases:
+            self.scans[use] += case.facts["fingerprints"]
+            self.patients[use] += case.facts["patient_hashes"]
 
     def use_of(self, pair: Data) -> str | None:
-        own = {*pair["fingerprints"], *_patient_hashes(pair)}
+        own = {*pair["fingerprints"], *pair["patient_hashes"]}
         return next((use for use in _USES if own.intersection(self.scans[use] + self.patients[use])), None)
 
     def write_patients(self, folder: Path) -> None:
         if any(self.patients.values()):
-            (folder / _PATIENTS_FILE).write_text(json.dumps(self.patients) + "\n", encoding="utf-8")
-
-
-def _patient_hashes(pair: Data) -> list[str]:
-    return [hashlib.sha256(key.encode()).hexdigest()[:16] for key in pair["patient_keys"]]
+            with replacing(folder) as staged:
+                (staged / _PATIENTS_FILE).write_text(json.dumps(self.patients) + "\n", encoding="utf-8")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ignite.engine import Engine
 
 from custom_transforms.axial import Axial
+from synthetic_ct import ranks
 from synthetic_ct.data import Case, each_case
 from synthetic_ct.data.contours import read_contour
 from synthetic_ct.errors import InputError, raise_together
@@ -27,7 +28,8 @@ class CaseRunner(Engine):
     def run(self) -> None:  # type: ignore[override]
         cases, self.errors = list(self.dataset), []
         self.writer.check(len(cases))
-        super().run(cases)
+        if cases := ranks.share(cases):
+            super().run(cases)
         raise_together(self.errors, outcome=f"{len(self.errors)} of {len(cases)} case(s) failed")
 
     def _synthesise(self, case: Case) -> None:

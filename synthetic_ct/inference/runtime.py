@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from custom_networks import OutputConv
+from synthetic_ct import ranks
 from synthetic_ct.errors import InputError
 from synthetic_ct.inference.freezing import frozen_copy
 
@@ -52,8 +53,10 @@ class Runtime:
 
 
 def _device(name: str | torch.device) -> torch.device:
+    if name == "cuda":
+        name = f"cuda:{ranks.local_rank()}"
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = f"cuda:{ranks.local_rank()}" if torch.cuda.is_available() else "cpu"
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:

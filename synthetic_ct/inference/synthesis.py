@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,6 +28,7 @@ _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside 
 class Synthesis:
     sct: MetaTensor  # int16 HU, stored as the MR is, on its grid plus whole voxels at the back
     restoration: Restoration
+    disagreement: MetaTensor | None = None  # the SD in HU between averaged models, on the same grid
 
 
 class Synthesizer:
@@ -46,40 +48,51 @@ class Synthesizer:
         self.postprocessing = postprocessing
         self.precision = runtime.precision(model.network)
         self.fingerprint: str | None = None
-        self._network: Callable[[Tensor], Tensor] | None = None
+        self._networks: list[Callable[[Tensor], Tensor]] = []
 
     def load(self, model_file: ModelFile) -> None:
-        model_file.load(self.model)
-        self.fingerprint = model_file.sha256()
-        self.refresh()
+        """Take the weights of a model file, or of several whose outputs are to be averaged."""
+        networks = []
+        for member in model_file.members:
+            member.load(self.model)
+            networks.append(self.runtime.frozen(self.model.network))
+        self._networks = networks
+        self.fingerprint = " + ".join(member.sha256() for member in model_file.members)
 
     def refresh(self) -> None:
         """Take the weights that the model's network has now."""
-        self._network = self.runtime.frozen(self.model.network)
+        self._networks = [self.runtime.frozen(self.model.network)]
 
     def __call__(self, mr: MetaTensor, contour: MetaTensor | None = None) -> Synthesis:
         whole = Axial.of(mr)
         seen = without_zeroed_back(whole)
         slices, rows, columns = seen.shape
         row_mm = seen.spacing_mm[1]
-        room = int(self.model.grid.room_behind_mm / row_mm)
-        output = resample(
-            self._output(mr, contour), seen.affine, (slices, rows + room, columns), reach=(1, 1, 1)
+        roomy = (slices, rows + int(self.model.grid.room_behind_mm / row_mm), columns)
+        output, spread = (
+            image and resample(image, seen.affine, roomy, reach=(1, 1, 1)).voxels
+            for image in self._outputs(mr, contour)
         )
-        hu = self.model.ct_scale.to_hu(torch.from_numpy(output.voxels)).round_().short().numpy()
-        restoration = Restoration()
-        if self.postprocessing:
-            restoration = self.postprocessing(Axial(hu, seen.affine), seen)
-
+        hu = self.model.ct_scale.to_hu(torch.from_numpy(output)).round_().short().numpy()
+        restoration = (
+            self.postprocessing(Axial(hu, seen.affine), seen) if self.postprocessing else Restoration()
+        )
         if len(behind := np.flatnonzero((hu[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
             rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / row_mm))
-        sct = np.full((1, slices, max(rows, whole.shape[1]), columns), AIR_HU, np.int16)
-        kept = np.s_[:, :, : min(rows, hu.shape[2])]
-        sct[kept] = hu[kept]
-        return Synthesis(Axial(sct, seen.affine).image(order_of=mr), restoration)
 
-    def _output(self, mr: MetaTensor, contour: MetaTensor | None) -> Axial:
-        if self._network is None:
+        def stored(voxels: np.ndarray, fill: int) -> MetaTensor:
+            final = np.full((1, slices, max(rows, whole.shape[1]), columns), fill, np.int16)
+            kept = np.s_[:, :, : min(rows, roomy[1])]
+            final[kept] = voxels[kept]
+            return Axial(final, seen.affine).image(order_of=mr)
+
+        return Synthesis(
+            stored(hu, AIR_HU), restoration, None if spread is None else stored(spread.round(), 0)
+        )
+
+    def _outputs(self, mr: MetaTensor, contour: MetaTensor | None) -> tuple[Axial, Axial | None]:
+        """The networks' mean output on their own grid, and for several the SD of their HU."""
+        if not self._networks:
             raise RuntimeError("the model's weights have not been loaded")
         if self.model.with_contour and contour is None:
             raise InputError("this model needs a contour")
@@ -90,7 +103,20 @@ class Synthesizer:
         if self.model.with_contour:
             _check_contour(channels[1], body.voxels)
         stacked = np.concatenate(channels) if len(channels) > 1 else channels[0]
-        return Axial(self.inferer(stacked, self._network, body.voxels[0], body.spacing_mm[1]), body.affine)
+        outputs = (
+            self.inferer(stacked, network, body.voxels[0], body.spacing_mm[1]) for network in self._networks
+        )
+        if len(self._networks) == 1:
+            return Axial(next(outputs), body.affine), None
+
+        mean: Any = 0
+        mean_hu, squares = torch.zeros(2, 1, *body.shape)
+        for count, output in enumerate(map(torch.from_numpy, outputs), 1):
+            mean += (output.softmax(dim=0) if self.model.levels else output) / len(self._networks)
+            change = self.model.ct_scale.to_hu(output) - mean_hu  # Welford's running variance
+            mean_hu += change / count
+            squares += change.square_() * (1 - 1 / count)
+        return Axial(mean.numpy(), body.affine), Axial((squares / (count - 1)).sqrt_().numpy(), body.affine)
 
 
 def _check_contour(contour: np.ndarray, body: np.ndarray) -> None:

@@ -11,6 +11,7 @@ from synthetic_ct.io import replacing, write_nifti
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
 
 _DESCRIPTION = "SYNTHETIC CT from MR - RESEARCH ONLY"
+_DISAGREEMENT = "disagreement.nii.gz"
 _NAMES = {"nifti": "sct.nii.gz", "dicom": "dicom"}
 
 
@@ -57,7 +58,7 @@ class ResultWriter:
             "version": __version__,
         }
         # An earlier result in the other format would no longer be what qa.json describes.
-        with replacing(folder, stale=tuple(_NAMES.values()) if is_ours else ()) as staged:
+        with replacing(folder, stale=(*_NAMES.values(), _DISAGREEMENT) if is_ours else ()) as staged:
             if output_format == "nifti":
                 write_nifti(synthesis.sct, staged / name, description=_DESCRIPTION)
             else:
@@ -67,11 +68,15 @@ class ResultWriter:
                 write_ct_series(
                     Axial.of(synthesis.sct),
                     staged / name,
-                    label=SeriesLabel(_DESCRIPTION, derivation),
+                    label=SeriesLabel(_DESCRIPTION, derivation[:1024]),
                     source=source,
                     identity=self.identity,
                     scanner=self.scanner,
                     discrete=levels is not None,
+                )
+            if synthesis.disagreement is not None:
+                write_nifti(
+                    synthesis.disagreement, staged / _DISAGREEMENT, description="SD between models, HU"
                 )
             (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n")
         return folder / name

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -5,10 +6,11 @@ from tempfile import TemporaryDirectory
 
 
 @contextmanager
-def replacing(folder: Path, *, stale: Sequence[str] = ()) -> Iterator[Path]:
+def replacing(folder: Path, *, stale: Sequence[str] = (), durable: bool = False) -> Iterator[Path]:
     """Yield a scratch folder whose entries move into ``folder`` only if the block succeeds.
 
     Each replaces the whole of an entry of the same name. Those named in ``stale`` go in any case.
+    ``durable`` files reach the disk first, so that they survive a power cut too.
     """
     home = folder if folder.is_dir() else folder.parent
     home.mkdir(parents=True, exist_ok=True)
@@ -16,6 +18,9 @@ def replacing(folder: Path, *, stale: Sequence[str] = ()) -> Iterator[Path]:
         staged = Path(scratch, "staged")
         staged.mkdir()
         yield staged
+        for file in staged.iterdir() if durable else ():
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
         if home != folder:
             staged.rename(folder)
             return

@@ -3,10 +3,12 @@
 from synthetic_ct.training.budget import Budget, linear_decay, warm_cosine
 from synthetic_ct.training.comp_cycle import CompCycleGAN
 from synthetic_ct.training.conditional_gan import ConditionalGAN
-from synthetic_ct.training.handlers import FreezeBatchNorm, KeepBest, Progress, TensorBoard, Validation
+from synthetic_ct.training.folds import train_folds
+from synthetic_ct.training.handlers import FreezeBatchNorm, Progress, Validation
 from synthetic_ct.training.losses import LevelCrossEntropy
 from synthetic_ct.training.muon import ConvMuon
 from synthetic_ct.training.paired import Paired
+from synthetic_ct.training.run_folder import RunFolder
 from synthetic_ct.training.trainer import Trainer
 
 __all__ = [
@@ -15,13 +17,13 @@ __all__ = [
     "ConditionalGAN",
     "ConvMuon",
     "FreezeBatchNorm",
-    "KeepBest",
     "LevelCrossEntropy",
     "Paired",
     "Progress",
-    "TensorBoard",
+    "RunFolder",
     "Trainer",
     "Validation",
     "linear_decay",
+    "train_folds",
     "warm_cosine",
 ]

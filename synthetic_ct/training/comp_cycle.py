@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from custom_transforms.base import require_number
-from synthetic_ct.data.slices import Batch
+from synthetic_ct.data.batches import Batch
 from synthetic_ct.errors import InputError
-from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, verdict, with_contour
+from synthetic_ct.training.method import Losses, MakeOptimizer, Method, verdict, with_contour
 
 
 class CompCycleGAN(Method):
@@ -63,12 +63,14 @@ class CompCycleGAN(Method):
             identity = l1_loss(mr_to_ct(with_contour(ct, ct_contour)), ct) + l1_loss(
                 ct_to_mr(real_mr), real_mr
             )
-        descend(self.optimizers[0], self.cycle_weight * cycle + adversarial + self.identity_weight * identity)
+        self.descend(
+            self.optimizers[0], self.cycle_weight * cycle + adversarial + self.identity_weight * identity
+        )
 
         with autocast:
             ct_judged = (_least_squares(d_ct, ct, 1) + _least_squares(d_ct, sct.detach(), 0)) / 2
             mr_judged = (_least_squares(d_mr, real_mr, 1) + _least_squares(d_mr, smr.detach(), 0)) / 2
-        descend(self.optimizers[1], ct_judged + mr_judged)
+        self.descend(self.optimizers[1], ct_judged + mr_judged)
 
         return {
             "cycle": cycle,

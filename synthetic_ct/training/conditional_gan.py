@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from custom_transforms.base import require_number
-from synthetic_ct.data.slices import Batch
+from synthetic_ct.data.batches import Batch
 from synthetic_ct.inference.model import CTScale
-from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, verdict, where_covered
+from synthetic_ct.training.method import Losses, MakeOptimizer, Method, verdict, where_covered
 
 
 class ConditionalGAN(Method):
@@ -41,11 +41,11 @@ class ConditionalGAN(Method):
         sct, real_ct = (self.ct_scale.picture(image) * (1 - batch["uncovered"]) for image in (output, ct))
         with autocast:
             adversarial = self._cross_entropy(mr, sct, 1)
-        descend(self.optimizers[0], adversarial + self.loss_weight * paired)
+        self.descend(self.optimizers[0], adversarial + self.loss_weight * paired)
 
         with autocast:
             judged = (self._cross_entropy(mr, real_ct, 1) + self._cross_entropy(mr, sct.detach(), 0)) / 2
-        descend(self.optimizers[1], judged)
+        self.descend(self.optimizers[1], judged)
         return {"paired": paired, "adversarial": adversarial, "discriminator": judged}
 
     def _cross_entropy(self, mr: Tensor, ct: Tensor, target: float) -> Tensor:

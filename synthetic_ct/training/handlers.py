@@ -1,12 +1,9 @@
-"""What happens round the training steps: reporting, validation and saving."""
+"""What happens round the training steps: reporting, validation and freezing."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
-from functools import cached_property
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -14,12 +11,9 @@ from ignite.engine import Events
 from torch import nn
 
 from custom_transforms.base import require_number
-from synthetic_ct.data import Pairs
-from synthetic_ct.errors import InputError
+from synthetic_ct import ranks
 from synthetic_ct.evaluation import Validator
 from synthetic_ct.evaluation.report.figures import Overview
-from synthetic_ct.inference import ModelFile
-from synthetic_ct.inference.provenance import Provenance
 from synthetic_ct.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -28,64 +22,29 @@ _PICTURES = 4
 _SETTLING_ITERATIONS = 100  # until then, running statistics still remember their starting values
 
 
-class TensorBoard:
-    """Curves and pictures in ``<output_dir>/tensorboard``. Attach it to the evaluator."""
-
-    def __init__(self, output_dir: str | Path) -> None:
-        self.folder = Path(output_dir).expanduser() / "tensorboard"
-        self.step = 0
-
-    def attach(self, evaluator: Validator) -> None:
-        evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._add_picture)
-        evaluator.add_event_handler(Events.COMPLETED, lambda: self.add("validation", evaluator.state.metrics))
-
-    def add(self, group: str, values: Mapping[str, float]) -> None:
-        for name, value in values.items():
-            if not math.isnan(value):
-                self._writer.add_scalar(f"{group}/{name}", value, self.step)
-        self._writer.flush()
-
-    def _add_picture(self, evaluator: Any) -> None:
-        if (number := evaluator.state.iteration) <= _PICTURES:
-            picture = Overview(evaluator.state.output).strip()
-            self._writer.add_image(f"MR, sCT, CT/{number}", picture, self.step, dataformats="HW")
-
-    @cached_property
-    def _writer(self) -> Any:
-        from torch.utils.tensorboard import SummaryWriter
-
-        return SummaryWriter(str(self.folder))
-
-
 class Progress:
     """Report the mean losses and the time left every few seconds, to the log and to TensorBoard."""
 
-    def __init__(self, *, board: TensorBoard, every_seconds: float = 15.0) -> None:
-        self.board = board
+    def __init__(self, *, every_seconds: float = 15.0) -> None:
         self.every_seconds = every_seconds
         self._losses: dict[str, list[float]] = defaultdict(list)
         self._due_seconds = 0.0
 
     def attach(self, trainer: Trainer) -> None:
-        trainer.add_event_handler(Events.STARTED, self._introduce)
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._report)
+        if ranks.is_writer():
+            trainer.add_event_handler(Events.STARTED, self._introduce)
+            trainer.add_event_handler(Events.ITERATION_COMPLETED, self._report)
 
     def _introduce(self, trainer: Trainer) -> None:
         dataset, runtime = trainer.batches.dataset, trainer.runtime
+        where = f"{ranks.count()} × {runtime.device.type}" if ranks.count() > 1 else runtime.device
         precision = runtime.precision(trainer.method.generator)
-        logger.info(
-            "Training on %d slices of %d cases, on %s in %s",
-            len(dataset),
-            len(dataset.prepared),
-            runtime.device,
-            precision,
-        )
+        logger.info("Training on %d slices, on %s in %s", len(dataset), where, precision)
 
     def _report(self, trainer: Any) -> None:
-        self.board.step = trainer.state.iteration
         for name, loss in trainer.state.output.items():
             self._losses[name].append(loss)
-        seconds, share = trainer.budget.seconds_spent, trainer.share_spent
+        seconds, share = trainer.seconds_spent, trainer.share_spent
         if seconds < self._due_seconds and share < 1:
             return
         means = {name: fmean(losses) for name, losses in self._losses.items()}
@@ -93,13 +52,14 @@ class Progress:
         self._due_seconds = seconds + self.every_seconds
         left = timedelta(seconds=round(seconds * (1 - share) / share))
         logger.info("%3.0f%%  epoch %d  %s left  %s", 100 * share, trainer.state.epoch, left, _listed(means))
-        self.board.add("loss", means)
+        trainer.folder.plot("loss", means, trainer.state.iteration)
 
 
 class Validation:
-    """Validate when training ends, and before that at most ``max_validations`` times, evenly spread.
+    """Score the held-out patients, and keep the model if it has the lowest MAE so far.
 
-    Two validations are at least ``interval`` epochs apart.
+    That happens when training ends, and before it at the ends of epochs that are spread evenly over the
+    budget and at least ``interval`` apart: at most ``max_validations`` times in all.
     """
 
     def __init__(self, *, validator: Validator, interval: int = 1, max_validations: int = 10) -> None:
@@ -108,17 +68,43 @@ class Validation:
         self.validator = validator
         self.interval = interval
         self.max_validations = max_validations
-        self._last_epoch = self._last_stage = 0
+        self._last_epoch = 0
 
     def attach(self, trainer: Trainer) -> None:
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate_if_due)
-        trainer.add_event_handler(Events.COMPLETED, self.validator.run)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._validate_if_due)
+        if ranks.is_writer():
+            self.validator.add_event_handler(Events.ITERATION_COMPLETED, self._add_picture, trainer)
+
+    def state_dict(self) -> dict[str, int]:
+        return {"last_epoch": self._last_epoch}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        self._last_epoch = state["last_epoch"]
 
     def _validate_if_due(self, trainer: Trainer) -> None:
-        epoch, stage = trainer.state.epoch, int(trainer.share_spent * self.max_validations + 1e-9)
-        if self._last_stage < stage < self.max_validations and epoch >= self._last_epoch + self.interval:
-            self._last_epoch, self._last_stage = epoch, stage
-            self.validator.run()
+        epoch, into_next = divmod(trainer.state.iteration, len(trainer.batches))
+        share = trainer.share_spent
+        stage, last_stage = (
+            int(each * self.max_validations + 1e-9)
+            for each in (share, share * self._last_epoch / max(epoch, 1))
+        )
+        if share < 1 and (into_next or stage == last_stage or epoch < self._last_epoch + self.interval):
+            return
+        self._last_epoch = epoch
+        self.validator.run()
+        scores, folder = self.validator.state.metrics, trainer.folder
+        folder.plot("validation", scores, trainer.state.iteration)
+        is_best = folder.keep_if_best(self.validator.scorer.synthesizer.model, scores, trainer.provenance)
+        if ranks.is_writer():
+            saved = f"; saved {folder.model_path}" if is_best else ""
+            logger.info("Validated on %d cases: %s%s", len(self.validator.rows), _listed(scores), saved)
+
+    def _add_picture(self, validator: Any, trainer: Trainer) -> None:
+        if (number := validator.state.iteration) <= _PICTURES:
+            picture = Overview(validator.state.output).strip()
+            trainer.folder.board.add_image(
+                f"MR, sCT, CT/{number}", picture, trainer.state.iteration, dataformats="HW"
+            )
 
 
 class FreezeBatchNorm:
@@ -133,46 +119,13 @@ class FreezeBatchNorm:
         self.after = after
 
     def attach(self, trainer: Trainer) -> None:
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self)
+        trainer.add_event_handler(Events.ITERATION_STARTED, self)
 
     def __call__(self, trainer: Trainer) -> None:
-        if trainer.share_spent >= self.after and trainer.state.iteration >= _SETTLING_ITERATIONS:
+        if trainer.share_spent >= self.after and trainer.state.iteration > _SETTLING_ITERATIONS:
             for layer in trainer.method.generator.modules():
                 if isinstance(layer, nn.BatchNorm2d):
                     layer.eval()
-
-
-class KeepBest:
-    """Write ``<output_dir>/model.pt`` whenever validation gives the lowest MAE so far."""
-
-    def __init__(self, output_dir: str | Path, *, trained_on: Pairs, pretrained: str | None = None) -> None:
-        self.trained_on = trained_on
-        self.pretrained = pretrained
-        self.file = ModelFile(Path(output_dir, "model.pt"))
-        self.best_mae_hu = math.inf
-
-    def check(self) -> None:
-        """Refuse, before any time is spent, a folder that cannot be written or that holds a model."""
-        if self.file.path.exists():
-            raise InputError(f"{self.file.path} exists already; choose another output_dir, or delete it")
-        self.file.path.parent.mkdir(parents=True, exist_ok=True)
-
-    def attach(self, evaluator: Validator) -> None:
-        evaluator.add_event_handler(Events.COMPLETED, self)
-
-    def __call__(self, evaluator: Validator) -> None:
-        scores = evaluator.state.metrics
-        is_best = scores["mae_hu"] < self.best_mae_hu
-        if is_best:
-            self.best_mae_hu = scores["mae_hu"]
-            provenance = Provenance.of(ModelFile(self.pretrained)) if self.pretrained else Provenance()
-            provenance.add("training", self.trained_on.prepared)
-            provenance.add("validation", evaluator.dataset.prepared)
-            provenance.write_patients(self.file.path.parent)
-            record = {"validation": dict(scores), "scans": provenance.scans}
-            self.file.save(evaluator.scorer.synthesizer.model, training=record)
-        saved = f"; saved {self.file.path}" if is_best else ""
-        logger.info("Validated on %d cases: %s%s", len(evaluator.dataset.prepared), _listed(scores), saved)
 
 
 def _listed(values: Mapping[str, float]) -> str:

@@ -26,7 +26,9 @@ class ConvMuon(torch.optim.AdamW):
     def step(self) -> None:  # type: ignore[override]
         group = self.param_groups[1]
         for weight in group["params"]:
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+            if weight not in self.state:  # AdamW loads no state that lacks a step
+                self.state[weight] = {"step": torch.zeros(()), "momentum": torch.zeros_like(weight)}
+            momentum = self.state[weight]["momentum"]
             update = weight.grad.lerp_(momentum.lerp_(weight.grad, 0.1), 0.9).permute(0, 2, 3, 1)
             matrix = _orthogonalised(update.flatten(1))
             # This scale gives the update the same size as Adam's, so that one learning rate serves both.

@@ -3,8 +3,8 @@ from contextlib import AbstractContextManager
 
 from torch import Tensor, nn
 
-from synthetic_ct.data.slices import Batch
-from synthetic_ct.training.method import Losses, MakeOptimizer, Method, descend, where_covered, with_contour
+from synthetic_ct.data.batches import Batch
+from synthetic_ct.training.method import Losses, MakeOptimizer, Method, where_covered, with_contour
 
 
 class Paired(Method):
@@ -22,5 +22,5 @@ class Paired(Method):
         with autocast:
             sct = self.generator(with_contour(batch["mr"], batch.get("contour")))
         loss = self.loss(where_covered(sct.float(), batch), batch["ct"])
-        descend(self.optimizers[0], loss)
+        self.descend(self.optimizers[0], loss)
         return {"paired": loss}

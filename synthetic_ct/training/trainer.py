@@ -1,21 +1,36 @@
+import logging
 import math
-from collections.abc import Callable, Sequence
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
+import torch
 from ignite.engine import Engine, Events
 
-from synthetic_ct.data import Pairs, SliceBatches, prepare
-from synthetic_ct.data.slices import Batch
+from custom_transforms.base import require_number
+from synthetic_ct import ranks
+from synthetic_ct.data import PreparedPairs, SliceBatches, prepare
+from synthetic_ct.data.batches import Batch
 from synthetic_ct.errors import InputError
 from synthetic_ct.inference import ModelFile, Runtime
+from synthetic_ct.inference.provenance import Provenance
 from synthetic_ct.training.budget import Budget
 from synthetic_ct.training.method import Method
+from synthetic_ct.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+_SAVING_SHARE = 0.02  # of the time, at most, goes on checkpoints at the ends of epochs
 
 
 class Trainer(Engine):
-    """Run a ``method`` until the budget is spent, scaling its learning rates by ``schedule`` on the way.
+    """Run a ``method`` until the budget is spent, from the start or from where ``folder`` says it stopped.
 
-    Each iteration's output is the method's losses, by name.
+    Each iteration's output is the method's losses, by name. Every random draw is seeded by its iteration,
+    so a resumed run repeats what an unbroken one does. A handler with a ``state_dict`` is resumed too.
     """
 
     def __init__(
@@ -23,55 +38,179 @@ class Trainer(Engine):
         *,
         method: Method,
         batches: SliceBatches,
+        validation: PreparedPairs,
         runtime: Runtime,
+        folder: RunFolder,
         max_epochs: int,
         max_minutes: float | None = None,
+        checkpoint_minutes: float = 10.0,
         schedule: Callable[[float], float] | None = None,
         pretrained: str | None = None,
         train_handlers: Sequence[Any] = (),
     ) -> None:
         super().__init__(self._iteration)
+        require_number("checkpoint_minutes", checkpoint_minutes, low=0)
         self.method = method
         self.batches = batches
+        self.validation = validation
         self.runtime = runtime
+        self.folder = folder
         self.budget = Budget(max_epochs=max_epochs, max_minutes=max_minutes)
+        self.checkpoint_minutes = checkpoint_minutes
         self.schedule = schedule
         self.pretrained = pretrained
-        self._groups = [group for optimizer in method.optimizers for group in optimizer.param_groups]
-        self._full_rates = [group["lr"] for group in self._groups]
+        self.seconds_spent = self.share_spent = 0.0
+        self.provenance = Provenance()
+        self._full_rates = [group["lr"] for group in self._groups()]
+        self._stateful = [handler for handler in train_handlers if hasattr(handler, "state_dict")]
+        self._signal = 0
         for handler in train_handlers:
             handler.attach(self)
-        self.add_event_handler(Events.ITERATION_COMPLETED, self._stop_when_spent)
-
-    @property
-    def share_spent(self) -> float:
-        return self.budget.share_spent(self.state)
-
-    def prepare(self, validation: Pairs) -> None:
-        if self.pretrained:
-            ModelFile(self.pretrained).load_weights(self.method.generator)
-        prepare([self.batches.dataset, validation])
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._save_or_stop)
 
     def run(self) -> None:  # type: ignore[override]
+        with ranks.joined(self.runtime.device):
+            self._train()
+
+    def _train(self) -> None:
+        state = self._checkpoint()
+        if self.pretrained and state is None:
+            (file := ModelFile(self.pretrained)).load_weights(self.method.generator)
+            self.provenance = Provenance.of(file)
+        prepare([self.batches.dataset, self.validation])
+        self._cases = {
+            case.name: case.facts["digest"]
+            for case in self.batches.dataset.prepared + self.validation.prepared
+        }
         self.runtime.place(self.method).train()
         self._autocast = self.runtime.autocast(self.method.generator)
-        self.budget.start()
-        super().run(self.batches, max_epochs=self.budget.max_epochs, epoch_length=len(self.batches))
+        length, iteration = len(self.batches), 0
+        if state is None:
+            self.provenance.add("training", self.batches.dataset.prepared)
+            self.provenance.add("validation", self.validation.prepared)
+        else:
+            iteration = self._resume(state, length)
+            if self.share_spent >= 1 and state["finished"]:
+                logger.info(
+                    "%s is finished, and is left as it is; raise its budget to train on", self.folder.path
+                )
+                return
+            iteration = min(iteration, self.budget.max_epochs * length - 1)
+            logger.info(
+                "Resuming %s at %.0f%%; model.pt changes only for a better one",
+                self.folder.path,
+                100 * self.share_spent,
+            )
+        self.method.connect_ranks()
+
+        self.load_state_dict(
+            {"iteration": iteration, "epoch_length": length, "max_epochs": self.budget.max_epochs}
+        )
+        self._started = time.monotonic() - self.seconds_spent
+        self._save()
+        with self._noting_signals(), closing(self.batches.after(iteration)) as batches:  # type: ignore[type-var]
+            super().run(batches)
+        ranks.gathered(None)  # no rank goes on before the files are there
+
+    def _checkpoint(self) -> dict[str, Any] | None:
+        found: Any = None
+        try:
+            found = self.folder.read_checkpoint() if ranks.is_writer() else None
+        except InputError as error:
+            found = error
+        if isinstance(found := ranks.from_writer(found), InputError):
+            raise found
+        return found
+
+    def _resume(self, state: dict[str, Any], length: int) -> int:
+        self.folder.check_cases(state["cases"], self._cases)
+        self.method.load_state_dict(state["method"])
+        for owner, own_state in zip([*self.method.optimizers, *self._stateful], state["others"], strict=True):
+            owner.load_state_dict(own_state)
+        self.provenance = Provenance(**state["provenance"])
+        self.seconds_spent = state["seconds"]
+        self.share_spent = self.budget.share_spent(state["epochs"], self.seconds_spent)
+        return round(state["epochs"] * length)  # the length of an epoch changes with the number of ranks
 
     def _iteration(self, _: Engine, batch: Batch) -> dict[str, float]:
-        if self.schedule:
-            factor = self.schedule(self.budget.share_spent(self.state, iterations_ago=1))
-            for group, full_rate in zip(self._groups, self._full_rates, strict=True):
-                group["lr"] = factor * full_rate
+        for group, full_rate in zip(self._groups(), self._full_rates, strict=True):
+            group["lr"] = full_rate * (self.schedule(self.share_spent) if self.schedule else 1)
+        torch.manual_seed(hash((self.batches.seed, self.state.iteration, ranks.rank())))
         batch = {key: self.runtime.send(images) for key, images in batch.items()}
         losses = {name: loss.item() for name, loss in self.method.step(batch, self._autocast).items()}
-        for name, loss in losses.items():
-            if not math.isfinite(loss):
-                raise InputError(
-                    f"the {name} loss became {loss} in epoch {self.state.epoch}; lower learning_rate"
-                )
+
+        # What decides the next step is agreed here, so that the ranks never part ways.
+        ranks.average([buffer for buffer in self.method.buffers() if buffer.is_floating_point()])
+        is_broken = [not math.isfinite(loss) for loss in losses.values()]
+        own = [time.monotonic() - self._started, self._signal, *is_broken]
+        self.seconds_spent, self._stop_signal, *is_broken_anywhere = ranks.largest(own, self.runtime.device)
+        for name, broken in zip(losses, is_broken_anywhere, strict=True):
+            if broken:
+                raise self._diverged(f"the {name} loss")
+        self.share_spent = self.budget.share_spent(self._epochs(), self.seconds_spent)
         return losses
 
-    def _stop_when_spent(self) -> None:
+    def _save_or_stop(self) -> None:
+        since_saved = time.monotonic() - self._saved_at
+        ends_epoch = self._epochs().is_integer() and since_saved * _SAVING_SHARE > self._saving_seconds
+        if (
+            self.share_spent >= 1
+            or self._stop_signal
+            or ends_epoch
+            or since_saved > 60 * self.checkpoint_minutes
+        ):
+            self._save()
         if self.share_spent >= 1:
             self.terminate()
+        elif self._stop_signal:
+            ranks.gathered(None)  # torchrun would kill the writer as soon as another rank ends
+            logger.warning("Stopped at %.0f%%; the same command resumes the run", 100 * self.share_spent)
+            raise SystemExit(128 + int(self._stop_signal))
+
+    def _save(self) -> None:
+        started = time.monotonic()
+        if ranks.is_writer():
+            weights = self.method.state_dict()
+            if not all(tensor.isfinite().all() for tensor in weights.values()):
+                raise self._diverged("a weight")
+            self.folder.write_checkpoint(
+                {
+                    "method": weights,
+                    "others": [owner.state_dict() for owner in [*self.method.optimizers, *self._stateful]],
+                    "epochs": self._epochs(),
+                    "seconds": self.seconds_spent,
+                    "finished": self.share_spent >= 1 and self.folder.model_path.exists(),
+                    "cases": self._cases,
+                    "provenance": vars(self.provenance),
+                }
+            )
+        self._saved_at = time.monotonic()
+        self._saving_seconds = self._saved_at - started
+
+    def _diverged(self, what: str) -> InputError:
+        return InputError(
+            f"{what} stopped being finite in epoch {self.state.epoch}; the last good checkpoint and "
+            "model are intact. Train again with a lower learning_rate"
+        )
+
+    def _epochs(self) -> float:
+        return self.state.iteration / len(self.batches)
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.method.optimizers for group in optimizer.param_groups]
+
+    @contextmanager
+    def _noting_signals(self) -> Iterator[None]:
+        """Let SIGTERM and Ctrl-C end the run between two steps, where its state is whole."""
+        numbers = (
+            (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+        )
+        earlier = {
+            number: signal.signal(number, lambda number, _: setattr(self, "_signal", number))
+            for number in numbers
+        }
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)

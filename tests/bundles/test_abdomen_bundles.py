@@ -79,10 +79,12 @@ def test_six_levels_repeat_exactly_and_keep_the_thresholds_they_were_trained_wit
     assert f"trained with the bundle {CGAN}" in failure("inference", output_dir=tmp_path / "c", **settings)
 
 
-def test_end_slices_are_left_out_of_training(cases):
-    dataset = open_workflow(UNET, ["train"], dataset_dir=cases, end_slices=3).train_dataset
+def test_end_slices_are_left_out_of_training(cases, tmp_path):
+    dataset = open_workflow(
+        UNET, ["train"], dataset_dir=cases, output_dir=tmp_path, end_slices=3
+    ).train_dataset
     dataset.prepare()
-    assert dataset.prepared[0]["slices"].tolist() == list(range(3, 17))
+    assert dataset.prepared[0].facts["slices"] == list(range(3, 17))
 
 
 def test_both_body_masks_keep_lungs_gas_and_arms_and_drop_the_couch(full_size):

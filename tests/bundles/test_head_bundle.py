@@ -97,7 +97,7 @@ def test_every_bad_case_is_named_before_training_starts(head_cases, tmp_path):
     message = failure("train", "tuned", dataset_dir=cases, output_dir=tmp_path / "run")
     assert f"case p1: {cases / 'p1'} has no ct image" in message
     assert "case p2: its MR and CT are not aligned" in message
-    assert not list((tmp_path / "run").iterdir())
+    assert not list((tmp_path / "run").glob("*.pt"))
 
 
 def test_a_missing_checkpoint_and_an_empty_folder_are_named(head_cases, head_run, tmp_path):

@@ -88,7 +88,7 @@ def registered(head, tmp_path_factory):
 def test_training_refuses_the_raw_pair_and_takes_the_registered_one(registered):
     with pytest.raises(InputError, match=r"not aligned .* run `synthetic-ct register`"):
         Pairs(data=[]).read(Cases(registered / "raw")[0])
-    assert Pairs(data=Cases(registered / "out")).prepare() == []
+    assert Pairs(data=[]).read(Cases(registered / "out")[0])["name"] == "p1"
 
 
 def test_a_loss_that_needs_no_alignment_takes_the_raw_pair(registered, head):
@@ -167,4 +167,4 @@ def test_real_pairs_align_without_help(real_data, tmp_path, scan):
     main(["register", str(real_data / "scans" / scan), str(tmp_path)])
     (row,) = csv.DictReader((tmp_path / "registration.csv").open())
     assert float(row["body_dice"]) > 0.96
-    assert Pairs(data=Cases(tmp_path)).prepare() == []
+    assert Pairs(data=[]).read(Cases(tmp_path)[0])["name"] == row["case"]

@@ -1,6 +1,7 @@
 import logging
 import shutil
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -15,14 +16,16 @@ from tests.helpers import HEAD, TINY, cropped, disc, image
 
 
 def batches_of(cases, *overlays, **settings):
-    workflow = open_workflow(HEAD, ["train", *overlays], dataset_dir=cases, **(TINY | settings))
+    workflow = open_workflow(
+        HEAD, ["train", *overlays], dataset_dir=cases, output_dir=cases.parent / "run", **(TINY | settings)
+    )
     batches = workflow.trainer.batches
     assert batches.dataset.prepare() == []
     return batches
 
 
-def epoch(batches):
-    drawn = list(batches)
+def epoch(batches, number=0):
+    drawn = list(islice(batches.after(number * len(batches)), len(batches)))
     return {key: torch.cat([batch[key] for batch in drawn]) for key in drawn[0]}
 
 
@@ -65,11 +68,14 @@ def test_nothing_behind_the_cut_reaches_the_networks_input(tmp_path):
 
 def test_an_epoch_has_each_slice_once_and_the_next_has_new_cuts(head_cases):
     batches = batches_of(head_cases)
-    first, second = epoch(batches), epoch(batches)
+    first, second = epoch(batches), epoch(batches, 1)
     assert len(first["mr"]) == len(batches.dataset) > 80
     assert len(first["complete_mr"].flatten(1).unique(dim=0)) == len(first["mr"])
     assert first["mr"].count_nonzero() != second["mr"].count_nonzero()
-    assert torch.equal(epoch(replace(batches, epoch=1))["mr"], second["mr"])
+    resumed = list(islice(replace(batches, num_workers=3).after(len(batches) - 2), 9))
+    assert torch.equal(
+        torch.cat([batch["mr"] for batch in resumed]), torch.cat([first["mr"][-2:], second["mr"][:7]])
+    )
 
 
 @pytest.mark.parametrize("unpaired", [False, True])
@@ -91,15 +97,17 @@ def test_a_really_truncated_mr_is_left_out_by_name_unless_the_loss_is_paired(hea
         write_nifti(
             cropped(read_mr(case / "mr.nii.gz"), read_mask(case / "body.nii.gz"), 20), case / "mr.nii.gz"
         )
-    published = open_workflow(HEAD, ["train"], dataset_dir=cases, **TINY).train_dataset
+    published = open_workflow(
+        HEAD, ["train"], dataset_dir=cases, output_dir=tmp_path / "run", **TINY
+    ).train_dataset
     logging.getLogger("synthetic_ct").addHandler(caplog.handler)
     published.prepare()
-    assert not published.prepared
+    assert len(published) == 0
     assert "Left out case p" in caplog.text
 
     kept = batches_of(cases, "tuned").dataset.prepared
     assert len(kept) == 4
-    mr, ct = (Axial.of(kept[0][key]).voxels[0] for key in ("mr", "ct"))
+    mr, ct = (Axial.of(kept[0].load()[key]).voxels[0] for key in ("mr", "ct"))
     assert (ct[:, ~mr.any(axis=(0, 2))] > 0).sum() > 100
 
 
@@ -111,7 +119,7 @@ def test_slices_that_the_ct_does_not_reach_are_not_trained_on(tmp_path):
             for key, value in vars(phantom).items()
         }
         replace(phantom, ct=lower["ct"], body=lower["body"]).write(tmp_path / case)
-    assert batches_of(tmp_path).dataset.prepared[0]["slices"].tolist() == list(range(15))
+    assert batches_of(tmp_path).dataset.prepared[0].facts["slices"] == list(range(15))
 
 
 def test_a_head_gets_one_patch_and_shoulders_get_patches_that_overlap_by_half():

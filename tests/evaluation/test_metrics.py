@@ -8,7 +8,6 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from custom_transforms import SimplifyCTd
 from custom_transforms.ct_body import outline_of
-from custom_transforms.cut_detection import Cut
 from synthetic_ct.evaluation import metrics
 from synthetic_ct.evaluation.comparison import Comparison
 from tests.helpers import axial, disc, image
@@ -17,7 +16,7 @@ from tests.helpers import axial, disc, image
 def compared(ct, sct, outline, spacing_mm=(1, 2, 1), levels=None, **more):
     images = {"mr": ct * 1.0, "ct": ct, "outline": outline, "uncovered": np.zeros_like(outline)} | more
     pair = {key: image(np.array(voxels), spacing_mm) for key, voxels in images.items()}
-    pair |= {"name": "a", "truncation_mm": 10, "cut": Cut(np.zeros(len(ct), bool), None)}
+    pair |= {"name": "a", "truncation_mm": 10, "cut_rows": np.full((len(ct), 1), np.nan)}
     return Comparison.of(pair, axial(sct, spacing_mm), levels=levels).scores()
 
 

@@ -6,10 +6,11 @@ from ignite.engine import Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from synthetic_ct.apps.bundles import open_workflow
-from synthetic_ct.data import Pairs
 from synthetic_ct.inference import ModelFile
-from synthetic_ct.training import KeepBest, budget
-from tests.helpers import HEAD, TINY, failure, run_bundle
+from synthetic_ct.inference.provenance import Provenance
+from synthetic_ct.training import RunFolder
+from synthetic_ct.training import trainer as trainer_module
+from tests.helpers import HEAD, TINY, run_bundle
 
 
 def rates_of(cases, output_dir, each_iteration=lambda: None, **settings):
@@ -29,25 +30,19 @@ def test_the_schedule_fits_the_epochs(head_cases, tmp_path):
 
 def test_the_schedule_fits_the_minutes_and_a_model_is_saved_in_mid_epoch(head_cases, tmp_path, monkeypatch):
     clock = SimpleNamespace(seconds=0)
-    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(trainer_module, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
 
     def ten_seconds_pass():
         clock.seconds += 10
 
     rates = rates_of(head_cases, tmp_path, ten_seconds_pass, max_minutes=1)
-    assert rates == pytest.approx([1, 1, 1, 2 / 3, 1 / 3, 0])
+    assert rates == pytest.approx([1, 1, 1, 1, 2 / 3, 1 / 3])
     assert (tmp_path / "model.pt").exists()
 
 
 def test_the_best_model_is_kept_and_not_the_last(tmp_path, synthesize):
-    keep_best = KeepBest(tmp_path, trained_on=Pairs(data=[]))
     for mae_hu in (90.0, 70.0, 80.0):
-        state = SimpleNamespace(metrics={"mae_hu": mae_hu})
-        keep_best(
-            SimpleNamespace(
-                state=state, scorer=SimpleNamespace(synthesizer=synthesize), dataset=Pairs(data=[])
-            )
-        )
+        RunFolder(tmp_path, settings={}).keep_if_best(synthesize.model, {"mae_hu": mae_hu}, Provenance())
     assert ModelFile(tmp_path / "model.pt").record["training"]["validation"] == {"mae_hu": 70}
 
 
@@ -80,15 +75,3 @@ def test_pretrained_weights_are_the_starting_point(head_cases, head_run, tmp_pat
         **settings,
     )
     assert torch.equal(*(torch.load(run / "model.pt")["output.weight"] for run in (head_run, tmp_path)))
-
-
-def test_a_finished_model_is_not_overwritten(head_cases, head_run):
-    assert "model.pt exists already" in failure("train", "tuned", dataset_dir=head_cases, output_dir=head_run)
-
-
-def test_a_loss_that_is_not_finite_ends_the_run(head_cases, tmp_path):
-    message = failure(
-        "train", "tuned", dataset_dir=head_cases, output_dir=tmp_path, learning_rate=1e30, **TINY
-    )
-    assert "the paired loss became" in message
-    assert not (tmp_path / "model.pt").exists()

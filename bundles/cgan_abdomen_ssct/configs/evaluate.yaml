@@ -3,7 +3,7 @@
 # ---- Settings
 dataset_dir: null                               # CASES/<case>/{mr,ct}, and optionally body
 output_dir: $@bundle_root + '/eval'             # receives cases.csv, summary.json and report.html
-checkpoint: $@bundle_root + '/models/model.pt'
+checkpoint: $@bundle_root + '/models/model.pt'   # or a list of models to average
 series: null                                    # where DICOM folders hold several: the number or description of the MR,
 ct_series: null                                 # that of the CT,
 structure: null                                 # and the name of the body in an RTSTRUCT (by default its EXTERNAL)

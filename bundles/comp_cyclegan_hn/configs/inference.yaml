@@ -4,7 +4,7 @@
 # ---- Settings
 dataset_dir: null                               # CASES/<case>/mr, one case, one file, or a scanner's export
 output_dir: $@bundle_root + '/eval'             # receives <case>/qa.json, with sct.nii.gz or dicom/
-checkpoint: $@bundle_root + '/models/model.pt'
+checkpoint: $@bundle_root + '/models/model.pt'   # or a list of models to average
 series: null                                    # where DICOM folders hold several: the number or description of the MR,
 ct_series: null                                 # that of the CT,
 structure: null                                 # and the name of the body in an RTSTRUCT (by default its EXTERNAL)

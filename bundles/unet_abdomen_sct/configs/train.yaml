@@ -2,10 +2,11 @@
 
 # ---- Settings
 dataset_dir: null                      # CASES/<case>/{mr,ct}, and optionally body
-output_dir: $@bundle_root + '/models'  # receives model.pt and tensorboard/
+output_dir: $@bundle_root + '/models'  # receives model.pt; the same command resumes a run in it
 max_epochs: 100                        # training stops at whichever limit comes first
 max_minutes: null
-fold: 0                                # which share of the patients is held out for validation
+checkpoint_minutes: 10                 # the most work that a crash can lose
+fold: 0                                # which share of the patients is held out, or all
 num_folds: 5
 patient_pattern: null                  # a regular expression for the patient's part of a case's name
 seed: 0                                # of the folds, the weights and every random draw
@@ -14,6 +15,8 @@ ct_series: null                        # that of the CT,
 structure: null                        # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                           # or cpu, cuda:0, ...
 precision: auto                        # or fp32, bf16
+num_workers: 1                         # threads that prepare batches ahead
+cache_dir: null                        # keeps prepared cases for other runs; null deletes them at the end
 pretrained: null                       # a model.pt whose generator is the starting point
 batch_size: 10
 learning_rate: 2.0e-4
@@ -71,18 +74,14 @@ model:
   preprocessing: "@preprocessing"
   patches: "@patches"
   ct_scale: "@ct_scale"
-board: {_target_: synthetic_ct.training.TensorBoard, output_dir: "@output_dir"}
-keep_best:
-  _target_: synthetic_ct.training.KeepBest
-  output_dir: "@output_dir"
-  trained_on: "@train#dataset"
-  pretrained: "@pretrained"
+cache: {_target_: synthetic_ct.data.Cache, folder: $@cache_dir or @output_dir + '/cache'}
 
 train:
   preprocessing: ["@augmentation", "@preprocessing", "@ct_scale"]
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    cache: "@cache"
     patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"
     grid: "@grid"
@@ -90,7 +89,7 @@ train:
     patches: "@patches"
   inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches"}
   handlers:
-    - {_target_: synthetic_ct.training.Progress, board: "@board"}
+    - _target_: synthetic_ct.training.Progress
     - _target_: synthetic_ct.training.Validation
       validator: "@validate#evaluator"
       interval: "@val_interval"
@@ -105,17 +104,25 @@ train:
       dataset: "@train#dataset"
       batch_size: "@batch_size"
       seed: "@seed"
+      num_workers: "@num_workers"
     runtime: "@runtime"
+    validation: "@validate#dataset"
+    folder:
+      _target_: synthetic_ct.training.RunFolder
+      output_dir: "@output_dir"
+      settings: {_target_: synthetic_ct.workflow.settings}
+    checkpoint_minutes: "@checkpoint_minutes"
     max_epochs: "@max_epochs"
     max_minutes: "@max_minutes"
     train_handlers: "@train#handlers"
 
 validate:
   dataset:
-    _target_: synthetic_ct.data.Pairs
+    _target_: synthetic_ct.data.PreparedPairs
     data: $@folds.validation
+    cache: "@cache"
     patient_pattern: "@patient_pattern"
-  handlers: ["@board", "@keep_best"]
+  handlers: []
   evaluator:
     _target_: synthetic_ct.evaluation.Validator
     dataset: "@validate#dataset"
@@ -128,11 +135,16 @@ validate:
         runtime: "@runtime"
     val_handlers: "@validate#handlers"
 
+one_fold: [{_target_: monai.utils.set_determinism, seed: "@seed"}, $@train#trainer.run()]
 initialize: [{_target_: synthetic_ct.workflow.check_command}]
 training:
   - _target_: synthetic_ct.workflow.check_command
-  - {_target_: monai.utils.set_determinism, seed: "@seed"}
-  - $@keep_best.check()
-  - $@train#trainer.prepare(@validate#dataset)
-  - $@train#trainer.run()
+  - _target_: synthetic_ct.training.train_folds
+    steps: one_fold
+    fold: "@fold"
+    num_folds: "@num_folds"
+    output_dir: "@output_dir"
+    cache: "@cache"
+    keep_cache: $@cache_dir is not None
+    runtime: "@runtime"
 run: ["@training"]

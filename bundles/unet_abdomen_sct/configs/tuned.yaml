@@ -8,7 +8,7 @@ patch_size: [128, 160]
 widths: [32, 48, 64, 96, 128]
 
 augmentation:
-  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, uncovered]}
+  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, uncovered], max_turn_deg: 30, max_stretch: 0.2, max_shift_mm: 25}
   - _target_: custom_transforms.RandMRContrastd
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", grow: true}
 

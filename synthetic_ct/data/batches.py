@@ -1,0 +1,96 @@
+"""The order in which training meets its slices, and the threads that prepare them ahead of time."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from synthetic_ct import ranks
+from synthetic_ct.data.slices import Comb, Sample, SliceDataset
+from synthetic_ct.errors import InputError
+
+Batch = dict[str, Tensor]
+
+_SHUFFLED_SLICES = 256  # how far a slice may stray from the others of its comb, and so how many are in memory
+
+
+@dataclass(kw_only=True)
+class SliceBatches:
+    """Shuffled batches. An epoch draws each slice once, and depends on ``seed`` and its number alone.
+
+    Each batch has ``mr``, ``ct`` and ``uncovered``, and may have ``complete_mr``, ``contour`` and
+    ``ct_contour``. With ``unpaired``, the CT and its contour come from a slice that is drawn independently.
+    """
+
+    dataset: SliceDataset
+    batch_size: int
+    seed: int = 0
+    unpaired: bool = False
+    num_workers: int = 1
+
+    def __post_init__(self) -> None:
+        for name, value in (("batch_size", self.batch_size), ("num_workers", self.num_workers + 1)):
+            if not isinstance(value, int) or value < 1:
+                raise InputError(f"{name} must be a whole, positive number, not {getattr(self, name)!r}")
+
+    def __len__(self) -> int:
+        """The batches that each rank takes in an epoch."""
+        if not len(self.dataset):
+            raise InputError("no case is left to train on: this method needs MRs that show the whole head")
+        return max(1, len(self.dataset) // (self.batch_size * ranks.count()))
+
+    def after(self, iteration: int) -> Iterator[Batch]:
+        """Batches without end, from the one that follows that many."""
+        with ThreadPoolExecutor(max(1, self.num_workers)) as workers:
+            mr_side = self._samples(iteration, 0, workers)
+            ct_side = self._samples(iteration, 1, workers) if self.unpaired else None
+            while True:
+                samples = list(islice(mr_side, self.batch_size))
+                partners = list(islice(ct_side, self.batch_size)) if ct_side else samples
+                batch = {key: _stack(partners if key == "ct" else samples, key) for key in samples[0]}
+                if "contour" in batch:
+                    batch["ct_contour"] = _stack(partners, "contour")
+                yield batch
+
+    def _samples(self, iteration: int, stream: int, workers: ThreadPoolExecutor) -> Iterator[Sample]:
+        ahead: deque[tuple[Future[list[Sample]], int]] = deque()
+        for planned in self._plan(iteration, stream, workers):
+            ahead.append(planned)
+            if len(ahead) > self.num_workers * max(32, 2 * self.batch_size):
+                samples, position = ahead.popleft()
+                yield samples.result()[position]
+
+    def _plan(
+        self, iteration: int, stream: int, workers: ThreadPoolExecutor
+    ) -> Iterator[tuple[Future[list[Sample]], int]]:
+        """Each slice in turn, as its comb's future samples and its place among them."""
+        combs: list[Comb] = self.dataset.combs()
+        first_epoch, done = divmod(iteration, len(self))
+        for epoch in count(first_epoch):
+            rng = np.random.default_rng([self.seed, epoch, stream])
+            slices = [
+                (number, position)
+                for number in rng.permutation(len(combs))
+                for position in range(len(combs[number].slices))
+            ]
+            length = len(self) * self.batch_size
+            own = np.arange(length) + rng.uniform(0, _SHUFFLED_SLICES, length)
+            order = [slices[(ranks.rank() * length + index) % len(slices)] for index in own.argsort()]
+            order = order[done * self.batch_size :] if epoch == first_epoch else order
+
+            still_needed, started = Counter(number for number, _ in order), {}
+            for number, position in order:
+                if number not in started:
+                    own_rng = np.random.default_rng([self.seed, epoch, stream, number + 1])
+                    started[number] = workers.submit(self.dataset.samples, combs[number], own_rng)
+                still_needed[number] -= 1
+                yield (started[number] if still_needed[number] else started.pop(number)), position
+
+
+def _stack(samples: Sequence[Sample], key: str) -> Tensor:
+    return torch.from_numpy(np.stack([sample[key] for sample in samples]))

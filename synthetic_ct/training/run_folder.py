@@ -1,0 +1,114 @@
+"""What a training run keeps: ``model.pt``, the ``checkpoint.pt`` to resume from, and its curves."""
+
+import json
+import logging
+import math
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from synthetic_ct import ranks
+from synthetic_ct.errors import InputError
+from synthetic_ct.inference import Model, ModelFile
+from synthetic_ct.inference.provenance import Provenance
+from synthetic_ct.io import replacing
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+#: Settings that say where and how long a run works, not what it learns. Its cases are compared by content.
+_MAY_CHANGE = {
+    *("max_epochs", "max_minutes", "checkpoint_minutes", "device", "num_workers"),
+    *("bundle_root", "dataset_dir", "output_dir", "cache_dir", "imports", "_meta_"),
+}
+
+
+class RunFolder:
+    """``settings`` are the config's entries as they were written, which a resumed run must share."""
+
+    def __init__(self, output_dir: str | Path, *, settings: Mapping[str, Any]) -> None:
+        self.path = Path(output_dir).expanduser()
+        self.model_path = self.path / "model.pt"
+        self.checkpoint_path = self.path / "checkpoint.pt"
+        plain = json.loads(json.dumps(settings, default=str))
+        self.settings = {key: value for key, value in plain.items() if key not in _MAY_CHANGE}
+
+    def read_checkpoint(self) -> dict[str, Any] | None:
+        """The state to resume from, or None for a new run. A folder that is neither is refused."""
+        if not self.checkpoint_path.exists():
+            if self.model_path.exists() or (self.path / "fold_0").exists():
+                raise InputError(
+                    f"{self.path} holds a model that is not this run's; choose another output_dir"
+                )
+            self.path.mkdir(parents=True, exist_ok=True)
+            return None
+        state = load_checkpoint(self.checkpoint_path)
+        before, now = state["settings"], self.settings
+        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+            listed = "; ".join(
+                f"{key} was {before.get(key)!r:.80}, and is now {now.get(key)!r:.80}" for key in changed[:3]
+            )
+            more = f"; and {len(changed) - 3} more" if len(changed) > 3 else ""
+            raise InputError(
+                f"{self.path} holds a run with other settings ({listed}{more}); choose another output_dir"
+            )
+        for leftover in self.path.glob(".partial-*"):
+            shutil.rmtree(leftover)
+        return state
+
+    def check_cases(self, before: Mapping[str, str], now: Mapping[str, str]) -> None:
+        kinds = {
+            "new": now.keys() - before.keys(),
+            "missing": before.keys() - now.keys(),
+            "changed": {name for name in before.keys() & now.keys() if before[name] != now[name]},
+        }
+        if listed := "; ".join(
+            f"{kind}: {', '.join(sorted(names))}" for kind, names in kinds.items() if names
+        ):
+            raise InputError(f"{self.path} holds a run on other cases ({listed}); choose another output_dir")
+
+    def write_checkpoint(self, state: Mapping[str, Any]) -> None:
+        if ranks.is_writer():
+            with replacing(self.path, durable=True) as staged:
+                whole = {"format_version": FORMAT_VERSION, "settings": self.settings, **state}
+                torch.save(whole, staged / self.checkpoint_path.name)
+
+    def keep_if_best(self, model: Model, scores: Mapping[str, float], provenance: Provenance) -> bool:
+        """The best score so far is the one in ``model.pt`` itself, so the two can never disagree."""
+        file = ModelFile(self.model_path)
+        best_hu = file.record["training"]["validation"]["mae_hu"] if self.model_path.exists() else math.inf
+        if not ranks.is_writer() or not scores["mae_hu"] < best_hu:
+            return False
+        provenance.write_patients(self.path)
+        file.save(model, training={"validation": dict(scores), "scans": provenance.scans})
+        return True
+
+    def plot(self, group: str, values: Mapping[str, float], step: int) -> None:
+        if ranks.is_writer():
+            for name, value in values.items():
+                if not math.isnan(value):
+                    self.board.add_scalar(f"{group}/{name}", value, step)
+            self.board.flush()
+
+    @cached_property
+    def board(self) -> Any:
+        from torch.utils.tensorboard import SummaryWriter
+
+        return SummaryWriter(str(self.path / "tensorboard"))
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        version = state["format_version"]
+    except Exception as error:  # a damaged file fails in many ways
+        raise InputError(f"{path} is damaged, or is not a training checkpoint") from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}"
+        )
+    return state

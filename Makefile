@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+# make test EXTRAS=dev,dose also tests the dose engine.
+EXTRAS ?= dev
+INSTALLED := .venv/.installed-$(EXTRAS)
 
 .PHONY: install demo test lint benchmark
 
@@ -8,7 +10,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 demo: $(INSTALLED)

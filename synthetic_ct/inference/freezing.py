@@ -15,7 +15,8 @@ def frozen_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) ->
     """A copy with batch norms folded away and plain convolutions in ``dtype``. It cannot be trained."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for block in [module for module in network.modules() if type(module) is nn.Sequential]:
+    blocks = [module for module in network.modules() if type(module) is nn.Sequential]
+    for block in blocks:
         for index, (conv, norm) in enumerate(pairwise(list(block))):
             if _is_plain_conv(conv) and isinstance(norm, nn.BatchNorm2d) and norm.track_running_stats:
                 transpose = isinstance(conv, nn.ConvTranspose2d)
@@ -24,11 +25,25 @@ def frozen_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) ->
     use_onednn = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     for parent in list(network.modules()):
         for name, conv in parent.named_children():
-            if type(conv) is nn.Conv2d and _is_plain_conv(conv) and use_onednn:
+            if _is_plain_conv(conv) and use_onednn and getattr(conv, "groups", 0) == 1:
                 setattr(parent, name, _PackedConv(conv, dtype))
             elif _is_plain_conv(conv) and dtype != torch.float32:
                 setattr(parent, name, _ConvThenBias(conv, dtype))
+    for block in blocks:
+        _fuse_activations(block)
     return network
+
+
+def _fuse_activations(block: nn.Sequential) -> None:
+    acting = [
+        (index, layer) for index, layer in enumerate(block) if type(layer) not in (nn.Identity, nn.Dropout)
+    ]
+    for (_, conv), (index, layer) in pairwise(acting):
+        if isinstance(conv, _PackedConv) and type(layer) in (nn.ReLU, nn.LeakyReLU):
+            conv.activation = (
+                ("leaky_relu", [layer.negative_slope]) if isinstance(layer, nn.LeakyReLU) else ("relu", [])
+            )
+            block[index] = nn.Identity()
 
 
 def _is_plain_conv(layer: Any) -> bool:
@@ -54,19 +69,24 @@ def _rounded(weight: Tensor, dtype: torch.dtype) -> Tensor:
 class _PackedConv(nn.Module):
     """A convolution whose weights are already in oneDNN's own layout."""
 
-    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+    def __init__(self, conv: Any, dtype: torch.dtype) -> None:
         super().__init__()
-        self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self.packed = torch.ops.mkldnn._reorder_convolution_weight(
-            _rounded(conv.weight, dtype), *self.geometry
-        )
+        onednn, weight = torch.ops.mkldnn, _rounded(conv.weight, dtype)
+        self.geometry: tuple = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        pack, self.convolve = onednn._reorder_convolution_weight, onednn._convolution_pointwise
+        if conv.transposed:
+            self.geometry = (conv.padding, conv.output_padding, *self.geometry[1:])
+            pack, self.convolve = (
+                onednn._reorder_convolution_transpose_weight,
+                onednn._convolution_transpose_pointwise,
+            )
+        self.packed = pack(weight, *self.geometry)
         self.bias = conv.bias
+        self.activation: tuple[str, list[float]] = ("none", [])
 
     def forward(self, features: Tensor) -> Tensor:
         features = features.to(self.packed.dtype, memory_format=torch.channels_last)
-        return torch.ops.mkldnn._convolution_pointwise(
-            features, self.packed, self.bias, *self.geometry, "none", [], ""
-        )
+        return self.convolve(features, self.packed, self.bias, *self.geometry, *self.activation, "")
 
 
 class _ConvThenBias(nn.Module):

@@ -13,7 +13,7 @@ from torch import Tensor
 from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.axial_grid import without_zeroed_back
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
-from custom_transforms.resampling import resample
+from custom_transforms.resampling import resample, slabs
 from synthetic_ct.errors import InputError
 from synthetic_ct.inference.inferer import PatchInferer
 from synthetic_ct.inference.model import Model
@@ -21,6 +21,7 @@ from synthetic_ct.inference.model_file import ModelFile
 from synthetic_ct.inference.restoration import Restoration, RestoreWhereCut
 from synthetic_ct.inference.runtime import Runtime
 
+_REACH = (1, 1, 1)  # the network's grid may end up to half of its voxel short of the MR's
 _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside the image
 
 
@@ -69,11 +70,11 @@ class Synthesizer:
         slices, rows, columns = seen.shape
         row_mm = seen.spacing_mm[1]
         roomy = (slices, rows + int(self.model.grid.room_behind_mm / row_mm), columns)
-        output, spread = (
-            image and resample(image, seen.affine, roomy, reach=(1, 1, 1)).voxels
-            for image in self._outputs(mr, contour)
-        )
-        hu = self.model.ct_scale.to_hu(torch.from_numpy(output)).round_().short().numpy()
+        output, spread = self._outputs(mr, contour)
+        hu = np.empty((1, *roomy), np.int16)
+        for some, slab in slabs(output, seen.affine, roomy, reach=_REACH):
+            hu[:, some] = self.model.ct_scale.to_hu(slab).round_().numpy()
+        del output
         restoration = (
             self.postprocessing(Axial(hu, seen.affine), seen) if self.postprocessing else Restoration()
         )
@@ -86,8 +87,9 @@ class Synthesizer:
             final[kept] = voxels[kept]
             return Axial(final, seen.affine).image(order_of=mr)
 
+        spread = spread and resample(spread, seen.affine, roomy, reach=_REACH)
         return Synthesis(
-            stored(hu, AIR_HU), restoration, None if spread is None else stored(spread.round(), 0)
+            stored(hu, AIR_HU), restoration, stored(spread.voxels.round(), 0) if spread else None
         )
 
     def _outputs(self, mr: MetaTensor, contour: MetaTensor | None) -> tuple[Axial, Axial | None]:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydicom import FileMetaDataset
+from pydicom import Dataset, FileMetaDataset
+from pydicom.filebase import DicomBytesIO, DicomFileLike
+from pydicom.filewriter import write_data_element, write_file_meta_info
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from custom_transforms.axial import AIR_HU, MAX_HU, Axial
@@ -37,8 +39,13 @@ def write_ct_series(
 ) -> None:
     """Write ``ct`` along the patient's axes with square pixels. If ``discrete``, no new HU arise."""
     grid = patient_grid(ct, spacing_mm=float(ct.spacing_mm[1:].min()))
-    ct = resample(ct, *grid, fill=AIR_HU, mode="nearest" if discrete else "linear")
-    hu = ct.voxels[0].round().clip(AIR_HU, MAX_HU).astype(np.int16)
+    if (
+        ct.voxels.dtype != np.int16
+        or grid[1] != list(ct.shape)
+        or not np.allclose(grid[0], ct.affine, atol=1e-5)
+    ):
+        ct = resample(ct, *grid, fill=AIR_HU, mode="nearest" if discrete else "linear")
+    hu = ct.voxels[0].round().clip(AIR_HU, MAX_HU).astype(np.int16, copy=False)
     first_mm, (slice_mm, row_mm, column_mm) = (LPS_TO_RAS @ ct.affine)[:3, 3], ct.spacing_mm
 
     study = study_attributes(source.header if source else None, identity, scanner)
@@ -85,18 +92,39 @@ def write_ct_series(
             )
         ]
         image.RelatedSeriesSequence = [related]
-    image.file_meta = FileMetaDataset()
-    image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
 
     folder.mkdir()
     instance_uids = [generate_uid(None) for _ in hu]
+    shared = _encoded(image, study.SpecificCharacterSet)  # once, since it takes longer than all the rest
+    meta = FileMetaDataset(
+        item(MediaStorageSOPClassUID=CTImageStorage, TransferSyntaxUID=ExplicitVRLittleEndian)
+    )
     for index, (plane, instance_uid) in enumerate(zip(hu, instance_uids, strict=True)):
         position_mm = [_decimal(value) for value in first_mm + np.array([0, 0, index * slice_mm])]
-        image.SOPInstanceUID, image.InstanceNumber = instance_uid, index + 1
-        image.ImagePositionPatient, image.SliceLocation = position_mm, position_mm[2]
-        image.PixelData = (plane - AIR_HU).astype("<u2").tobytes()
-        image.save_as(folder / f"CT{index + 1:04}.dcm", enforce_file_format=True)
+        own = item(
+            SOPInstanceUID=instance_uid,
+            InstanceNumber=index + 1,
+            ImagePositionPatient=position_mm,
+            SliceLocation=position_mm[2],
+        )
+        own.add_new("PixelData", "OW", (plane - AIR_HU).astype("<u2").tobytes())
+        meta.MediaStorageSOPInstanceUID = instance_uid
+        with (folder / f"CT{index + 1:04}.dcm").open("wb") as file:
+            file.write(bytes(128) + b"DICM")
+            write_file_meta_info(DicomFileLike(file), meta)
+            file.writelines(value for _, value in sorted(shared + _encoded(own)))
     write_external(Axial(outline_of(hu)[None], ct.affine), folder / "RS.dcm", study, image, instance_uids)
+
+
+def _encoded(dataset: Dataset, character_set: str | None = None) -> list[tuple[int, bytes]]:
+    """Each element's tag, and its bytes in explicit VR little endian."""
+    elements = []
+    for element in dataset:
+        buffer = DicomBytesIO()
+        buffer.is_little_endian, buffer.is_implicit_VR = True, False
+        write_data_element(buffer, element, character_set)
+        elements.append((int(element.tag), buffer.getvalue()))
+    return elements
 
 
 def _decimal(value: float) -> str:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from contourpy import contour_generator
 from pydicom import Dataset, FileMetaDataset
@@ -88,7 +89,10 @@ def _outlines(body: Axial) -> Iterator[tuple[int, np.ndarray]]:
     to_lps = (LPS_TO_RAS @ body.affine)[:3]
     for index, plane in enumerate(body.voxels[0]):
         plane = filled(plane.view(np.uint8), min_area=_SPECK_MM2 / body.spacing_mm[1:].prod())
-        for line in contour_generator(z=np.pad(plane, 1)).lines(0.5):
-            points = np.asarray(line)[:-1, ::-1] - 1
+        column, row, width, height = cv2.boundingRect(plane)
+        for line in contour_generator(z=np.pad(plane[row : row + height, column : column + width], 1)).lines(
+            0.5
+        ):
+            points = np.asarray(line)[:-1, ::-1] + (row - 1, column - 1)
             is_corner = (np.roll(points, 1, axis=0) + np.roll(points, -1, axis=0) != 2 * points).any(axis=1)
             yield index, points[is_corner] @ to_lps[:, 1:3].T + to_lps[:, 0] * index + to_lps[:, 3]

@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class InputError(ValueError):
@@ -18,15 +18,19 @@ def one_line(error: BaseException) -> str:
 
 
 @contextmanager
-def naming_case(name: str) -> Iterator[None]:
-    """Turn whatever goes wrong with one case into an ``InputError`` that names it."""
+def plainly(prefix: str = "") -> Iterator[None]:
+    """Turn whatever goes wrong into an ``InputError`` with the cause, however deep MONAI has wrapped it."""
     try:
         yield
     except Exception as error:
         chain = list(causes(error))
         cause = next((link for link in chain if isinstance(link, InputError)), chain[-1])
         kind = "" if isinstance(cause, ValueError) else f"{type(cause).__name__}: "
-        raise InputError(f"case {name}: {kind}{one_line(cause)}") from error
+        raise InputError(f"{prefix}{kind}{one_line(cause)}") from error
+
+
+def naming_case(name: str) -> AbstractContextManager[None]:
+    return plainly(f"case {name}: ")
 
 
 def raise_together(errors: Sequence[InputError], *, outcome: str) -> None:

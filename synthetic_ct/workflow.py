@@ -32,7 +32,16 @@ _TEXT_SETTINGS = (
     "model_name",
     "manufacturer",
 )
-_ALWAYS_ALLOWED = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize", "workflow_type"}
+_ALWAYS_ALLOWED = {
+    "_meta_",
+    "bundle_root",
+    "imports",
+    "code",
+    "initialize",
+    "run",
+    "finalize",
+    "workflow_type",
+}
 _REFERENCE = re.compile(r"[@%](\w+(?:(?:#|::)\w+)*)")
 
 

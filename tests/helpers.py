@@ -1,17 +1,21 @@
 """Shapes whose geometry is known, and ways to store and run them."""
 
+import os
+import shutil
 import subprocess
 import sys
 from itertools import permutations, product
 
 import nibabel as nib
 import numpy as np
+import pytest
 import torch
 from monai.bundle import run
 from monai.data import MetaTensor
 
 from custom_transforms.axial import AXIAL_DIRECTIONS, Axial
 from synthetic_ct.apps.bundles import BUNDLES
+from synthetic_ct.errors import causes
 
 HEAD = "comp_cyclegan_hn"
 ORIENTATIONS = [
@@ -76,8 +80,6 @@ def run_bundle(*configs, bundle=HEAD, **settings):
 
 def failure(*configs, **settings):
     """The message that the command line would end with."""
-    from synthetic_ct.errors import causes
-
     try:
         run_bundle(*configs, **settings)
     except Exception as error:
@@ -91,3 +93,19 @@ def command_line(*words, cwd):
     command = [sys.executable, "-m", "monai.bundle", "run", *map(str, words)]
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
     return done.returncode, done.stderr.splitlines()
+
+
+def infer(*overlays, **settings):
+    """Run inference with a model too briefly trained to pass the checks, which is then the only error."""
+    try:
+        run_bundle("inference", *overlays, **settings)
+    except RuntimeError as error:
+        if "failed its checks" not in str(list(causes(error))[-1]):
+            raise
+
+
+def tool(name):
+    """A system program. The environment's own scripts would shadow DCMTK's."""
+    return shutil.which(
+        name, path=os.defpath + os.pathsep + "/usr/local/bin:/opt/homebrew/bin"
+    ) or pytest.skip(f"needs {name}")

@@ -2,15 +2,19 @@
 
 import argparse
 import logging
+import shutil
+import signal
 import sys
+import threading
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from synthetic_ct import __version__
+from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
+from synthetic_ct.apps.node.settings import NodeSettings, Peer
 from synthetic_ct.errors import InputError, causes
-
-_BUNDLES = ("comp_cyclegan_hn", "unet_abdomen_sct", "cgan_abdomen_ssct")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="train on generated phantoms, and synthesise an unseen one")
     demo.add_argument("out", metavar="OUT", nargs="?", type=_path, default="demo", help="default: demo")
     demo.add_argument("--minutes", type=_positive, default=2.0, help="of training (default: %(default)s)")
-    demo.add_argument("--bundle", choices=_BUNDLES, default=_BUNDLES[0], help="default: %(default)s")
+    demo.add_argument("--bundle", choices=BUNDLE_NAMES, default=BUNDLE_NAMES[0], help="default: %(default)s")
     demo.set_defaults(run=_demo)
 
     register = commands.add_parser("register", help="turn raw MR and CT pairs into aligned training cases")
@@ -59,7 +63,52 @@ def _parser() -> argparse.ArgumentParser:
         "evaluations", metavar="EVALUATION", type=_path, nargs="+", help="a folder with a cases.csv"
     )
     compare.set_defaults(run=_compare)
+
+    copy = commands.add_parser("copy", help="copy a bundle out, to run or edit it")
+    copy.add_argument("bundle", metavar="BUNDLE", choices=BUNDLE_NAMES, help=", ".join(BUNDLE_NAMES))
+    copy.add_argument("out", metavar="OUT", type=_path, help="receives the bundle's folder")
+    copy.set_defaults(run=_copy)
+
+    package = commands.add_parser("package", help="make a self-contained bundle of a run, for a model zoo")
+    package.add_argument("folder", metavar="RUN", type=_path)
+    package.add_argument("out", metavar="OUT", type=_path)
+    package.add_argument("--weights-url", help="where you will host weights of over 25 MB")
+    package.set_defaults(run=_package)
+
+    _add_node(commands.add_parser("serve", help="a DICOM node that keeps a model warm"))
     return parser
+
+
+def _add_node(serve: argparse.ArgumentParser) -> None:
+    serve.add_argument(
+        "--checkpoint", type=_path, nargs="+", required=True, help="a model.pt, or several to average"
+    )
+    serve.add_argument("--spool", type=_path, required=True, help="holds received series and audit.jsonl")
+    serve.add_argument(
+        "--caller", dest="callers", nargs="+", required=True, metavar="AE", help="who may send"
+    )
+    serve.add_argument(
+        "--description",
+        dest="descriptions",
+        nargs="+",
+        required=True,
+        metavar="TEXT",
+        help="of the series to take; * matches anything",
+    )
+    serve.add_argument("--destination", type=Peer.parse, required=True, metavar="AE@HOST:PORT")
+    serve.add_argument("--allow-failed", action="store_true", help="send results that fail their checks too")
+    serve.add_argument(
+        "--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings of inference.yaml"
+    )
+    for setting in fields(NodeSettings):
+        if isinstance(default := setting.default, str | int | float):
+            serve.add_argument(
+                f"--{setting.name.replace('_', '-')}",
+                type=type(default),
+                default=default,
+                help="default: %(default)s",
+            )
+    serve.set_defaults(run=_serve)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -141,3 +190,34 @@ def _compare(arguments: argparse.Namespace) -> None:
     from synthetic_ct.apps.compare import compare_evaluations
 
     compare_evaluations(arguments.evaluations, arguments.out)
+
+
+def _copy(arguments: argparse.Namespace) -> None:
+    ignored = shutil.ignore_patterns("models", "eval", "__pycache__")
+    print(shutil.copytree(BUNDLES / arguments.bundle, arguments.out / arguments.bundle, ignore=ignored))
+
+
+def _package(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.apps.package import package_run
+
+    package_run(arguments.folder, arguments.out, weights_url=arguments.weights_url)
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.api import SyntheticCT
+    from synthetic_ct.apps.node.node import Node
+
+    given: dict[str, Any] = {
+        name: value for name, _, value in (text.partition("=") for text in arguments.set)
+    }
+    for name in given.keys() & {"kvp", "batch_size", "head_above_mm"}:
+        given[name] = (int if name == "batch_size" else float)(given[name])
+    given |= {"output_format": "dicom", "allow_failed": arguments.allow_failed}
+    model = SyntheticCT([str(path) for path in arguments.checkpoint], **given)
+    settings = NodeSettings(
+        **{setting.name: getattr(arguments, setting.name) for setting in fields(NodeSettings)}
+    )
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    Node(model, settings).serve(stop)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from custom_transforms.axial import Axial
+from synthetic_ct.api import SyntheticCT
 from synthetic_ct.apps.bundles import open_workflow
 from synthetic_ct.data import Cases
 from synthetic_ct.data.pairs import read_truth
@@ -64,7 +65,7 @@ def run_demo(out: Path, *, bundle: str, minutes: float) -> None:
         phantom.write(shown := out / "cropped" / shown.name)
         write_nifti(_cropped(phantom, site.crop_mm).image(), shown / "mr.nii.gz")
     model = out / "run/model.pt"
-    run("inference", cases=shown, output="result", checkpoint=model)
+    checked = SyntheticCT(model).write(shown, out / "result")
     run(
         "evaluate",
         cases=out / "unseen",
@@ -85,6 +86,7 @@ def run_demo(out: Path, *, bundle: str, minutes: float) -> None:
     )
     for name, score in comparison.main_scores().items():
         print(f"  {name:18} {score:8.3f}")
+    print(f"  {'checks':18} {checked.verdict:>8}", *checked.reasons, sep="\n    ")
     print(f"Picture: {out / 'demo.png'}\nReport:  {out / 'evaluation/report.html'}\n{_NOTICE}")
 
 

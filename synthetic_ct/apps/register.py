@@ -18,7 +18,7 @@ from synthetic_ct.data.pairs import read_body
 from synthetic_ct.data.registration import Registration
 from synthetic_ct.data.registration.review import RegisteredPair, metal_ml
 from synthetic_ct.errors import InputError, raise_together
-from synthetic_ct.evaluation.report.figures import three_planes
+from synthetic_ct.inference.picture import three_planes
 from synthetic_ct.io import replacing, write_csv, write_nifti
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from monai.transforms import Compose
 
-from custom_transforms import AxialGridd
+from custom_transforms import AxialGridd, RandTruncatePosteriord
 from custom_transforms.axial import Axial
 from custom_transforms.base import Data, require_number
 from custom_transforms.cut_detection import Cut
@@ -24,6 +24,7 @@ from synthetic_ct.data.cache import StoredCase
 from synthetic_ct.data.case import Case
 from synthetic_ct.data.patches import Patches
 from synthetic_ct.data.prepared import PreparedPairs
+from synthetic_ct.data.profile import Profile, bone_share, cohort_profile, mr_profile
 from synthetic_ct.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,14 @@ class SliceDataset(PreparedPairs):
                 )
         return errors
 
+    def profile(self) -> Profile:
+        """What these cases are like, for the checks that inference makes."""
+        cuts = [
+            step.depth_mm[1] for step in self._chain.transforms if isinstance(step, RandTruncatePosteriord)
+        ]
+        profiles = [case.facts["profile"] for case in self.prepared if case.facts["slices"]]
+        return cohort_profile(profiles) | {"deepest_cut_mm": max(cuts, default=0)}
+
     def combs(self) -> list[Comb]:
         combs = []
         for case in self.prepared:
@@ -111,7 +120,8 @@ class SliceDataset(PreparedPairs):
         if Cut(pair.pop("cut_rows")).slices.any() and self.complete_only:
             return {"slices": [], "fingerprints": [], "patient_hashes": []}
         del pair["outline"]
-        data = self.grid(pair)
+        profile = mr_profile(Axial.of(pair["mr"])) | {"bone_share": bone_share(Axial.of(pair["ct"]))}
+        data = self.grid(pair) | {"profile": profile}
         in_mr, in_ct = mr_body(Axial.of(data["mr"])), Axial.of(data["body"]).voxels[0]
         usable = (in_mr & in_ct).sum(axis=(1, 2)) > _MIN_SHARE_IN_CT * in_mr.sum(axis=(1, 2))
         if self.complete_only:

@@ -6,7 +6,7 @@ from scipy import ndimage
 from custom_transforms.axial import AIR_HU, Axial, last_row
 from custom_transforms.base import require_number
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
-from custom_transforms.cut_detection import find_cut
+from custom_transforms.cut_detection import Cut, find_cut
 from custom_transforms.mr_body import mr_body
 from custom_transforms.neck import neck_and_jaw_mm
 
@@ -18,6 +18,7 @@ class Restoration:
     restored_slices: int = 0
     restored_depth_mm: float = 0.0
     unrestored_slices: int = 0  # cut off too, but below the head
+    cut: Cut | None = None  # of the restored slices
 
 
 @dataclass(kw_only=True)
@@ -54,6 +55,5 @@ class RestoreWhereCut:
         if restored.any():
             new_back = last_row(sct.voxels[0, restored] > TISSUE_ABOVE_HU)
             depth_mm = (new_back - cut.last_rows[restored])[new_back >= 0].max(initial=0) * row_mm
-        return Restoration(
-            int(restored.sum()), round(float(depth_mm), 1), int((cut.slices & ~restored).sum())
-        )
+        counts = int(restored.sum()), round(float(depth_mm), 1), int((cut.slices & ~restored).sum())
+        return Restoration(*counts, Cut(np.where(restored[:, None], cut.last_rows, np.nan)))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.axial_grid import without_zeroed_back
-from custom_transforms.ct_body import TISSUE_ABOVE_HU
+from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
 from custom_transforms.resampling import resample, slabs
 from synthetic_ct.errors import InputError
 from synthetic_ct.inference.inferer import PatchInferer
@@ -29,6 +29,7 @@ _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside 
 class Synthesis:
     sct: MetaTensor  # int16 HU, stored as the MR is, on its grid plus whole voxels at the back
     restoration: Restoration
+    inferred: MetaTensor | None = None  # a mask of the restored tissue, on the same grid
     disagreement: MetaTensor | None = None  # the SD in HU between averaged models, on the same grid
 
 
@@ -48,6 +49,7 @@ class Synthesizer:
         self.runtime = runtime
         self.postprocessing = postprocessing
         self.precision = runtime.precision(model.network)
+        self.cohort: dict[str, Any] = {}  # what the training data were like
         self.fingerprint: str | None = None
         self._networks: list[Callable[[Tensor], Tensor]] = []
 
@@ -58,6 +60,7 @@ class Synthesizer:
             member.load(self.model)
             networks.append(self.runtime.frozen(self.model.network))
         self._networks = networks
+        self.cohort = model_file.record["training"]["cohort"]
         self.fingerprint = " + ".join(member.sha256() for member in model_file.members)
 
     def refresh(self) -> None:
@@ -81,16 +84,20 @@ class Synthesizer:
         if len(behind := np.flatnonzero((hu[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
             rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / row_mm))
 
-        def stored(voxels: np.ndarray, fill: int) -> MetaTensor:
-            final = np.full((1, slices, max(rows, whole.shape[1]), columns), fill, np.int16)
+        def stored(voxels: np.ndarray, fill: int = 0) -> MetaTensor:
+            final = np.full((1, slices, max(rows, whole.shape[1]), columns), fill, voxels.dtype)
             kept = np.s_[:, :, : min(rows, roomy[1])]
             final[kept] = voxels[kept]
             return Axial(final, seen.affine).image(order_of=mr)
 
-        spread = spread and resample(spread, seen.affine, roomy, reach=_REACH)
-        return Synthesis(
-            stored(hu, AIR_HU), restoration, stored(spread.voxels.round(), 0) if spread else None
-        )
+        inferred = disagreement = None
+        if restoration.cut and restoration.restored_depth_mm:
+            inferred = stored((outline_of(hu[0]) & restoration.cut.region(roomy[1]))[None])
+        if spread:
+            disagreement = stored(
+                resample(spread, seen.affine, roomy, reach=_REACH).voxels.round().astype(np.int16)
+            )
+        return Synthesis(stored(hu, AIR_HU), restoration, inferred, disagreement)
 
     def _outputs(self, mr: MetaTensor, contour: MetaTensor | None) -> tuple[Axial, Axial | None]:
         """The networks' mean output on their own grid, and for several the SD of their HU."""

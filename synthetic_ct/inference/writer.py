@@ -1,37 +1,48 @@
 import json
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from custom_transforms.axial import Axial
 from synthetic_ct import __version__
 from synthetic_ct.data import Case
 from synthetic_ct.errors import InputError
+from synthetic_ct.inference.checks import Check
+from synthetic_ct.inference.picture import write_picture
 from synthetic_ct.inference.synthesis import Synthesis, Synthesizer
 from synthetic_ct.io import replacing, write_nifti
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
 
-_DESCRIPTION = "SYNTHETIC CT from MR - RESEARCH ONLY"
-_DISAGREEMENT = "disagreement.nii.gz"
 _NAMES = {"nifti": "sct.nii.gz", "dicom": "dicom"}
+_MAPS = {
+    "inferred": "1 where the anatomy was inferred, not seen",
+    "disagreement": "The SD between the models, in HU",
+}
 
 
+@dataclass(frozen=True)
+class Result:
+    mr: Axial
+    synthesis: Synthesis
+    check: Check
+
+
+@dataclass(kw_only=True)
 class ResultWriter:
-    """Write ``<output_dir>/<case>/``: ``qa.json`` with ``sct.nii.gz`` or ``dicom/``, whole or not at all."""
+    """Write ``<output_dir>/<case>/``, whole or not at all.
 
-    def __init__(
-        self,
-        output_dir: str | Path,
-        *,
-        output_format: str = "auto",
-        identity: Identity | None = None,
-        scanner: Scanner | None = None,
-    ) -> None:
-        if output_format not in ("auto", *_NAMES):
-            raise InputError(f"output_format must be auto, nifti or dicom, not {output_format!r}")
-        self.output_dir = Path(output_dir).expanduser()
-        self.output_format = output_format
-        self.identity = identity or Identity()
-        self.scanner = scanner or Scanner()
+    A case that failed its checks gets NIfTI in place of DICOM, unless ``allow_failed``.
+    """
+
+    output_dir: str | Path
+    output_format: str = "auto"
+    allow_failed: bool = False
+    identity: Identity
+    scanner: Scanner
+    supersedes: str | None = None  # the UID of an earlier series that this one replaces
+
+    def __post_init__(self) -> None:
+        if self.output_format not in ("auto", *_NAMES):
+            raise InputError(f"output_format must be auto, nifti or dicom, not {self.output_format!r}")
 
     def check(self, case_count: int) -> None:
         if self.identity.patient_id and case_count > 1:
@@ -39,44 +50,62 @@ class ResultWriter:
                 f"patient_id would label {case_count} cases as one patient; run them one at a time"
             )
 
-    def __call__(self, case: Case, synthesis: Synthesis, synthesizer: Synthesizer) -> Path:
-        source, model, folder = case.series("mr"), synthesizer.model, self.output_dir / case.name
-        output_format = self.output_format if self.output_format != "auto" else "dicom" if source else "nifti"
-        name, is_ours = _NAMES[output_format], (folder / "qa.json").exists()
+    def __call__(self, case: Case, result: Result, synthesizer: Synthesizer) -> Path:
+        source, synthesis, check = case.series("mr"), result.synthesis, result.check
+        as_dicom = self.output_format == "dicom" or (self.output_format == "auto" and source is not None)
+        as_dicom &= check.verdict != "fail" or self.allow_failed
+        folder, name = (
+            Path(self.output_dir).expanduser() / case.name,
+            _NAMES["dicom" if as_dicom else "nifti"],
+        )
+        is_ours = (folder / "qa.json").exists()
         if (folder / name).exists() and not is_ours:
             raise InputError(
                 f"{folder / name} exists and is not an earlier result; choose another output_dir"
             )
-        levels = model.levels
+
+        model, levels = synthesizer.model, synthesizer.model.levels
         qa = {
             "case": case.name,
-            **asdict(synthesis.restoration),
+            "verdict": check.verdict,
+            "reasons": check.reasons,
+            **check.figures,
             "bundle": model.bundle,
             "model_sha256": synthesizer.fingerprint,
             "levels": levels and {"thresholds_hu": levels.thresholds_hu, "levels_hu": levels.levels_hu},
             "precision": synthesizer.precision,
             "version": __version__,
         }
-        # An earlier result in the other format would no longer be what qa.json describes.
-        with replacing(folder, stale=(*_NAMES.values(), _DISAGREEMENT) if is_ours else ()) as staged:
-            if output_format == "nifti":
-                write_nifti(synthesis.sct, staged / name, description=_DESCRIPTION)
-            else:
-                derivation = (
+        # The verdict comes first, since planning systems cut long descriptions short.
+        description = (
+            f"QA {check.verdict.upper()}: SYNTHETIC CT - RESEARCH ONLY"
+            + " - SUPERSEDES EARLIER" * bool(self.supersedes)
+        )
+        sct = Axial.of(synthesis.sct)
+        inferred = None if synthesis.inferred is None else Axial.of(synthesis.inferred)
+        # What an earlier result left would no longer be what qa.json describes.
+        stale = [*_NAMES.values(), *(f"{kind}.nii.gz" for kind in _MAPS)] if is_ours else []
+        with replacing(folder, stale=stale) as staged:
+            if as_dicom:
+                derivation = f"Supersedes the series {self.supersedes}. " * bool(self.supersedes)
+                derivation += (
                     f"Synthesised from MR by the model {model.bundle}, SHA-256 {synthesizer.fingerprint}"
                 )
                 write_ct_series(
-                    Axial.of(synthesis.sct),
+                    sct,
                     staged / name,
-                    label=SeriesLabel(_DESCRIPTION, derivation[:1024]),
+                    label=SeriesLabel(description, derivation[:1024], "; ".join(check.reasons)),
                     source=source,
                     identity=self.identity,
                     scanner=self.scanner,
                     discrete=levels is not None,
+                    inferred=inferred,
                 )
-            if synthesis.disagreement is not None:
-                write_nifti(
-                    synthesis.disagreement, staged / _DISAGREEMENT, description="SD between models, HU"
-                )
-            (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n")
+            else:
+                write_nifti(synthesis.sct, staged / name, description=description)
+            for kind, meaning in _MAPS.items():
+                if (image := getattr(synthesis, kind)) is not None:
+                    write_nifti(image, staged / f"{kind}.nii.gz", description=meaning)
+            write_picture(staged / "qa.png", result.mr, sct, inferred, check)
+            (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n", encoding="utf-8")
         return folder / name

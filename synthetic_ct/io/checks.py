@@ -43,3 +43,29 @@ def checked_image(
     if low == high and not may_be_flat:
         raise InputError(f"{source} is empty: all its voxels are {f'{high:g}' if high else 'zero'}")
     return MetaTensor(torch.from_numpy(voxels[None]), affine=torch.from_numpy(affine))
+
+
+def checked_magnitude(source: object, mr: MetaTensor) -> MetaTensor:
+    voxels = mr.as_tensor().numpy()
+    # Interpolation leaves small negative values in a real MR; air in a CT is far below them.
+    if (low := voxels.min()) < 0 and np.count_nonzero(
+        voxels < min(0, -0.05 * voxels.max())
+    ) > 0.02 * voxels.size:
+        raise InputError(
+            f"{source} has many negative voxels, down to {low:g}, so it is a CT or an already "
+            "normalised image; give the MR as the scanner made it"
+        )
+    return mr
+
+
+def checked_mr(mr: MetaTensor) -> MetaTensor:
+    """An MR that a program hands over, held to what is asked of a file."""
+    if mr.ndim != 4 or len(mr) != 1:
+        raise InputError(
+            f"the MR must have one channel and three spatial axes, not the shape {tuple(mr.shape)}"
+        )
+    affine = mr.affine.numpy()
+    checked_shape("the MR", mr.shape[1:], affine)
+    return checked_magnitude(
+        "the MR", checked_image("the MR", mr.as_tensor()[0].float().numpy(force=True), affine)
+    )

@@ -9,7 +9,7 @@ import torch
 from monai.data import MetaTensor
 
 from synthetic_ct.errors import InputError, one_line
-from synthetic_ct.io.checks import LPS_TO_RAS, checked_image, checked_shape
+from synthetic_ct.io.checks import LPS_TO_RAS, checked_image, checked_magnitude, checked_shape
 from synthetic_ct.io.dicom import Series
 
 SUFFIXES = (".nii.gz", ".nii", ".mha", ".nrrd")
@@ -31,15 +31,7 @@ def read_volume(path: Path | Series, *, may_be_flat: bool = False) -> MetaTensor
 
 
 def read_mr(path: Path | Series) -> MetaTensor:
-    mr = read_volume(path)
-    voxels = mr.as_tensor().numpy()
-    # Interpolation leaves small negative values in a real MR; air in a CT is far below them.
-    if np.count_nonzero(voxels < min(0, -0.05 * voxels.max())) > 0.02 * voxels.size:
-        raise InputError(
-            f"{path} has many negative voxels, down to {voxels.min():g}, so it is a CT or an already "
-            "normalised image; give the MR as the scanner made it"
-        )
-    return mr
+    return checked_magnitude(path, read_volume(path))
 
 
 def read_ct(path: Path | Series) -> MetaTensor:

@@ -94,7 +94,12 @@ class Validation:
         self.validator.run()
         scores, folder = self.validator.state.metrics, trainer.folder
         folder.plot("validation", scores, trainer.state.iteration)
-        is_best = folder.keep_if_best(self.validator.scorer.synthesizer.model, scores, trainer.provenance)
+        is_best = folder.keep_if_best(
+            self.validator.scorer.synthesizer.model,
+            scores,
+            trainer.provenance,
+            trainer.batches.dataset.profile(),
+        )
         if ranks.is_writer():
             saved = f"; saved {folder.model_path}" if is_best else ""
             logger.info("Validated on %d cases: %s%s", len(self.validator.rows), _listed(scores), saved)

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from synthetic_ct import ranks
+from synthetic_ct.data.profile import Profile
 from synthetic_ct.errors import InputError
 from synthetic_ct.inference import Model, ModelFile
 from synthetic_ct.inference.provenance import Provenance
@@ -77,14 +78,16 @@ class RunFolder:
                 whole = {"format_version": FORMAT_VERSION, "settings": self.settings, **state}
                 torch.save(whole, staged / self.checkpoint_path.name)
 
-    def keep_if_best(self, model: Model, scores: Mapping[str, float], provenance: Provenance) -> bool:
+    def keep_if_best(
+        self, model: Model, scores: Mapping[str, float], provenance: Provenance, cohort: Profile
+    ) -> bool:
         """The best score so far is the one in ``model.pt`` itself, so the two can never disagree."""
         file = ModelFile(self.model_path)
         best_hu = file.record["training"]["validation"]["mae_hu"] if self.model_path.exists() else math.inf
         if not ranks.is_writer() or not scores["mae_hu"] < best_hu:
             return False
         provenance.write_patients(self.path)
-        file.save(model, training={"validation": dict(scores), "scans": provenance.scans})
+        file.save(model, training={"validation": dict(scores), "scans": provenance.scans, "cohort": cohort})
         return True
 
     def plot(self, group: str, values: Mapping[str, float], step: int) -> None:

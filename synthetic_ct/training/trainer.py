@@ -178,6 +178,7 @@ class Trainer(Engine):
                     "method": weights,
                     "others": [owner.state_dict() for owner in [*self.method.optimizers, *self._stateful]],
                     "epochs": self._epochs(),
+                    "budget": vars(self.budget),
                     "seconds": self.seconds_spent,
                     "finished": self.share_spent >= 1 and self.folder.model_path.exists(),
                     "cases": self._cases,

@@ -9,7 +9,7 @@ from synthetic_ct.data.phantoms import abdomen_phantom
 from synthetic_ct.evaluation.metrics import dice
 from synthetic_ct.inference import ModelFile
 from synthetic_ct.io import read_volume
-from tests.helpers import failure, run_bundle, voxels
+from tests.helpers import failure, infer, run_bundle, voxels
 
 UNET, CGAN = "unet_abdomen_sct", "cgan_abdomen_ssct"
 LEVELS = {-1024, -800, -600, 0, 200, 600}
@@ -72,7 +72,7 @@ def test_six_levels_repeat_exactly_and_keep_the_thresholds_they_were_trained_wit
     settings = {"dataset_dir": cases / "p0", "checkpoint": tmp_path / "model.pt"}
     results = []
     for name in "ab":
-        run_bundle("inference", bundle=CGAN, output_dir=tmp_path / name, **settings)
+        infer(bundle=CGAN, output_dir=tmp_path / name, **settings)
         results.append(voxels(read_volume(tmp_path / name / "p0/sct.nii.gz")))
     assert np.array_equal(*results)
     assert {-1024, 10} <= set(np.unique(results[0])) <= {-1024, 10, 500}

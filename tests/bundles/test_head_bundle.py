@@ -9,7 +9,7 @@ import pytest
 from synthetic_ct.apps.bundles import BUNDLES, open_workflow
 from synthetic_ct.inference import ModelFile
 from synthetic_ct.io import read_volume, write_nifti
-from tests.helpers import HEAD, TINY, command_line, config_files, failure, run_bundle, voxels
+from tests.helpers import HEAD, TINY, command_line, config_files, failure, infer, run_bundle, voxels
 
 VARIANTS = [[], ["contour"], ["cyclegan_trunc"], ["cyclegan_full"], ["cpu"], ["tuned", "contour"]]
 
@@ -48,7 +48,7 @@ def test_the_contour_model_needs_a_contour_and_never_falls_back_on_the_body(head
 
     contour = read_volume(case / "body.nii.gz")
     write_nifti(contour, case / "contour.nii.gz")
-    run_bundle("inference", **settings)
+    infer(**settings)
     assert (tmp_path / "out/ann/sct.nii.gz").exists()
 
     contour.affine[0, 3] += 100
@@ -63,7 +63,9 @@ def test_a_copied_bundle_runs_from_anywhere_and_keeps_its_model_in_models(head_c
     status, lines = command_line("--config_file", files, "--dataset_dir", head_cases, *settings, cwd="/")
     assert status == 0
     assert any(" left " in line for line in lines)
-    run_bundle(configs / "inference.yaml", dataset_dir=head_cases / "p0")
+    assert "failed its checks" in failure(
+        configs / "inference.yaml", dataset_dir=head_cases / "p0"
+    )  # one epoch
     assert nib.load(tmp_path / "mine/eval/p0/sct.nii.gz").get_data_dtype() == np.int16
 
 

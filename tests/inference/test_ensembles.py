@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from synthetic_ct.io import read_mask, read_volume
-from tests.helpers import TINY, failure, run_bundle, voxels
+from tests.helpers import TINY, failure, infer, run_bundle, voxels
 
 
 def with_output(source, target, change):
@@ -20,10 +20,8 @@ def result(folder, name="sct"):
 def test_models_are_averaged_and_their_disagreement_is_the_sd(head_run, head_cases, tmp_path):
     higher = with_output(head_run / "model.pt", tmp_path / "b.pt", lambda _, bias: bias.add_(100 * 2 / 4095))
     settings = {"dataset_dir": head_cases / "p0", "precision": "fp32"}
-    run_bundle("inference", checkpoint=head_run / "model.pt", output_dir=tmp_path / "one", **settings)
-    run_bundle(
-        "inference", checkpoint=[str(head_run / "model.pt"), higher], output_dir=tmp_path / "two", **settings
-    )
+    infer(checkpoint=head_run / "model.pt", output_dir=tmp_path / "one", **settings)
+    infer(checkpoint=[str(head_run / "model.pt"), higher], output_dir=tmp_path / "two", **settings)
     tissue = voxels(read_mask(head_cases / "p0/body.nii.gz")) & (result(tmp_path / "one") > -400)
     assert np.median((result(tmp_path / "two") - result(tmp_path / "one"))[tissue]) == 50
     assert np.median(result(tmp_path / "two", "disagreement")[tissue]) == pytest.approx(100 / 2**0.5, abs=0.5)
@@ -45,7 +43,7 @@ def test_six_levels_are_averaged_by_probability_and_other_models_do_not_mix(head
         believing("b.pt", [1e-9, 1e-9, 1e-9, 1e-9, 0.1, 0.9]),
     ]
     settings |= {"dataset_dir": head_cases / "p0", "output_dir": tmp_path / "out"}
-    run_bundle("inference", checkpoint=models, **settings)
+    infer(checkpoint=models, **settings)
     assert np.median(result(tmp_path / "out")[voxels(read_mask(head_cases / "p0/body.nii.gz"))]) == 600
     assert "was trained with the bundle" in failure(
         "inference", checkpoint=[models[0], str(head_run / "model.pt")], **settings

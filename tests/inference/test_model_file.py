@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from synthetic_ct.apps.bundles import open_workflow
-from tests.helpers import HEAD, TINY, failure, run_bundle
+from tests.helpers import HEAD, TINY, failure, infer, run_bundle
 
 
 def edited(run, path, edit):
@@ -70,5 +70,5 @@ def test_someone_elses_network_works_once_it_is_declared_at_inference_too(head_c
 
     settings = {"dataset_dir": head_cases / "p0", "checkpoint": tmp_path / "model.pt", "output_dir": tmp_path}
     assert "Conv2d is not part of synthetic-ct" in failure("inference", **settings)
-    run_bundle("inference", overlay, **settings)
+    infer(overlay, **settings)
     assert (tmp_path / "p0/sct.nii.gz").exists()

@@ -11,12 +11,13 @@ from scipy.spatial.transform import Rotation
 
 from custom_transforms.axial import Axial
 from custom_transforms.ct_body import outline_of
+from synthetic_ct.api import SyntheticCT
 from synthetic_ct.data import Cases
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import read_volume
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, StructureSet, ct_writer, write_ct_series
 from tests.dicom_files import FRAME, LPS, STUDY, read_ct_slices, write_series
-from tests.helpers import axial, cropped, disc, failure, run_bundle
+from tests.helpers import axial, cropped, disc, failure, run_bundle, tool
 
 SCANS = [
     "head_sagittal_prone",
@@ -38,10 +39,6 @@ def hu_of(slices):
     return np.stack(
         [each.pixel_array * float(each.RescaleSlope) + float(each.RescaleIntercept) for each in slices]
     )
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"needs {name}")
 
 
 def dciodvfy_errors(file):
@@ -128,7 +125,9 @@ def test_the_series_belongs_to_the_mrs_patient_and_holds_the_restored_head(expor
     assert first.RelatedSeriesSequence[0].SeriesInstanceUID == source.uid != first.SeriesInstanceUID
     assert len({each.SOPInstanceUID for each in slices}) == len(slices)
     assert (first.Manufacturer, first.KVP) == ("Acme", 140)
-    assert first.SeriesDescription == "SYNTHETIC CT from MR - RESEARCH ONLY"
+    assert (
+        first.SeriesDescription == "QA REVIEW: SYNTHETIC CT - RESEARCH ONLY"
+    )  # its pixels are finer than in training
     assert synthesize.fingerprint in first.DerivationDescription
     assert first.Rows > export.mr.shape[2]
     assert np.abs(hu_of(slices) - synthesize(export.mr).sct.numpy()[0]).max() <= 1
@@ -143,10 +142,15 @@ def test_a_second_run_replaces_the_whole_series_or_none_of_it(export, monkeypatc
     run_bundle("inference", **export.settings)
     (series,) = {each.SeriesInstanceUID for each in read_ct_slices(folder)}
 
-    monkeypatch.setattr(ct_writer, "write_external", lambda *_: 1 / 0)
+    monkeypatch.setattr(ct_writer, "write_structures", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in failure("inference", **export.settings)
     assert {each.SeriesInstanceUID for each in read_ct_slices(folder)} == {series}
-    assert sorted(entry.name for entry in folder.parent.iterdir()) == ["dicom", "qa.json"]
+    assert sorted(entry.name for entry in folder.parent.iterdir()) == [
+        "dicom",
+        "inferred.nii.gz",
+        "qa.json",
+        "qa.png",
+    ]
 
 
 def test_an_identity_labels_one_nifti_case_and_never_several_or_another_patient(export, head_cases):
@@ -162,9 +166,11 @@ def test_an_identity_labels_one_nifti_case_and_never_several_or_another_patient(
 def test_every_real_mr_gives_a_valid_series_that_dcm2niix_reads_back_in_place(
     real_data, head_run, tmp_path, scan
 ):
-    settings = {"dataset_dir": real_data / "scans" / scan, "checkpoint": head_run / "model.pt"}
     for output_format in ("nifti", "dicom"):
-        run_bundle("inference", output_dir=tmp_path / output_format, output_format=output_format, **settings)
+        model = SyntheticCT(head_run / "model.pt", output_format=output_format, allow_failed=True)
+        assert (
+            model.write(real_data / "scans" / scan, tmp_path / output_format).verdict == "fail"
+        )  # it knows phantoms only
     (folder,) = tmp_path.glob("dicom/*/dicom")
     assert dciodvfy_errors(folder / "CT0001.dcm") == dciodvfy_errors(folder / "RS.dcm") == []
 

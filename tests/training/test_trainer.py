@@ -42,7 +42,7 @@ def test_the_schedule_fits_the_minutes_and_a_model_is_saved_in_mid_epoch(head_ca
 
 def test_the_best_model_is_kept_and_not_the_last(tmp_path, synthesize):
     for mae_hu in (90.0, 70.0, 80.0):
-        RunFolder(tmp_path, settings={}).keep_if_best(synthesize.model, {"mae_hu": mae_hu}, Provenance())
+        RunFolder(tmp_path, settings={}).keep_if_best(synthesize.model, {"mae_hu": mae_hu}, Provenance(), {})
     assert ModelFile(tmp_path / "model.pt").record["training"]["validation"] == {"mae_hu": 70}
 
 

@@ -7,6 +7,8 @@ spacing_mm: 1.63
 patch_size: [128, 128]
 widths: [32, 64, 128, 256, 256, 256, 256]
 discriminator_width: 16
+# In so short a run, the adversarial noise would drown an L1 loss at the published weight.
+loss_weight: $100 if @out_channels > 1 else 5000
 
 # The paper names no augmentation, but without it this U-Net learns a small cohort by heart.
 augmentation:

@@ -12,6 +12,7 @@ device: auto                                    # or cpu, cuda:0, ...
 precision: auto                                 # or fp32, bf16
 batch_size: 2                                   # patches in each pass of the network
 output_format: auto                             # or nifti, dicom; auto gives DICOM for DICOM
+allow_failed: false                             # write DICOM even for a case that fails its checks
 
 # ---- For DICOM output
 manufacturer: synthetic-ct                      # a planning system picks its density table by some of these four
@@ -55,6 +56,7 @@ evaluator:
     _target_: synthetic_ct.inference.ResultWriter
     output_dir: "@output_dir"
     output_format: "@output_format"
+    allow_failed: "@allow_failed"
     identity:
       _target_: synthetic_ct.io.dicom.Identity
       patient_id: "@patient_id"

@@ -10,16 +10,7 @@ from matplotlib.figure import Figure
 from synthetic_ct.evaluation.comparison import Comparison
 from synthetic_ct.evaluation.report.page import SCORES
 from synthetic_ct.evaluation.statistics import spread
-
-HU_WINDOW = (-500, 1200)
-
-
-def three_planes(mask: np.ndarray, affine: np.ndarray) -> list[tuple[Any, float]]:
-    """The index and aspect of the axial, coronal and sagittal plane with the most of ``mask`` in it."""
-    index, row, column = (int(mask.sum(axis=others).argmax()) for others in ((1, 2), (0, 2), (0, 1)))
-    slice_mm, row_mm, column_mm = np.linalg.norm(affine[:3, :3], axis=0)
-    planes = [(np.s_[index, :], row_mm / column_mm), (np.s_[::-1, row], slice_mm / column_mm)]
-    return [*planes, (np.s_[::-1, :, column], slice_mm / row_mm)] if len(mask) > 1 else planes[:1]
+from synthetic_ct.inference.picture import HU_WINDOW, three_planes
 
 
 def draw_outline(axes: Axes, mask: np.ndarray, colour: str, style: str = "solid") -> None:

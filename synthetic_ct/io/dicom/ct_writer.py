@@ -15,7 +15,7 @@ from custom_transforms.ct_body import outline_of
 from custom_transforms.resampling import resample
 from synthetic_ct.io.checks import LPS_TO_RAS
 from synthetic_ct.io.dicom.series import Series
-from synthetic_ct.io.dicom.structure_writer import write_external
+from synthetic_ct.io.dicom.structure_writer import write_structures
 from synthetic_ct.io.dicom.study import Identity, Scanner, item, study_attributes
 
 _SERIES_NUMBER_OFFSET = 9000
@@ -25,6 +25,7 @@ _SERIES_NUMBER_OFFSET = 9000
 class SeriesLabel:
     description: str  # what the planner sees in the list of series
     derivation: str  # how it was made
+    comments: str = ""
 
 
 def write_ct_series(
@@ -36,6 +37,7 @@ def write_ct_series(
     identity: Identity,
     scanner: Scanner,
     discrete: bool = False,
+    inferred: Axial | None = None,
 ) -> None:
     """Write ``ct`` along the patient's axes with square pixels. If ``discrete``, no new HU arise."""
     grid = patient_grid(ct, spacing_mm=float(ct.spacing_mm[1:].min()))
@@ -56,7 +58,7 @@ def write_ct_series(
         SeriesInstanceUID=generate_uid(None),
         SeriesNumber=_SERIES_NUMBER_OFFSET + (source.number % 1000 if source else 0),
         SeriesDescription=label.description,
-        ImageComments=label.description,
+        ImageComments=f"{label.description}. {label.comments}".replace("²", "2"),
         DerivationDescription=label.derivation,
         PatientPosition=(source and source.header.get("PatientPosition")) or identity.patient_position,
         Laterality=None,
@@ -113,7 +115,10 @@ def write_ct_series(
             file.write(bytes(128) + b"DICM")
             write_file_meta_info(DicomFileLike(file), meta)
             file.writelines(value for _, value in sorted(shared + _encoded(own)))
-    write_external(Axial(outline_of(hu)[None], ct.affine), folder / "RS.dcm", study, image, instance_uids)
+    regions = {("External", "EXTERNAL"): Axial(outline_of(hu)[None], ct.affine)}
+    if inferred:
+        regions["Inferred - not seen in MR", "CONTROL"] = resample(inferred, ct.affine, ct.shape)
+    write_structures(regions, folder / "RS.dcm", study, image, instance_uids)
 
 
 def _encoded(dataset: Dataset, character_set: str | None = None) -> list[tuple[int, bytes]]:

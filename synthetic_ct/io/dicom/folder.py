@@ -13,10 +13,9 @@ from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io.dicom.frames import FRAME_TAGS, Frame, frames_of
 from synthetic_ct.io.dicom.series import Series
 
+MR_CLASSES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 _MODALITIES = {
-    **dict.fromkeys(
-        (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage), "MR"
-    ),
+    **dict.fromkeys(MR_CLASSES, "MR"),
     **dict.fromkeys(
         (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage), "CT"
     ),

@@ -49,6 +49,11 @@ class Series:
     def header(self) -> Dataset:
         return dcmread(self.frames[0].path, stop_before_pixels=True, force=True)
 
+    def levels_mm(self) -> np.ndarray:
+        """Where its evenly spaced slices lie along their normal. Missing or duplicated ones are refused."""
+        normal = np.cross(*self.frames[0].directions)
+        return self._even_levels(np.sort([frame.position_mm @ normal for frame in self.frames]))
+
     def read(self) -> MetaTensor:
         """The volume as (column, row, slice), in HU for a CT."""
         along_row, down_column = np.mean([frame.directions for frame in self.frames], axis=0)

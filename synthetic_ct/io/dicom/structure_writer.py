@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -16,16 +16,19 @@ _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # what planning systems expect in a re
 _SPECK_MM2 = 10.0
 
 
-def write_external(
-    body: Axial, path: Path, study: Dataset, image: Dataset, instance_uids: Sequence[str]
+def write_structures(
+    regions: Mapping[tuple[str, str], Axial],
+    path: Path,
+    study: Dataset,
+    image: Dataset,
+    instance_uids: Sequence[str],
 ) -> None:
-    """Write the EXTERNAL structure of the CT series that ``image`` is a slice of."""
+    """Write masks, by their name and type, for the CT series whose slices share the attributes ``image``."""
 
     def reference(instance_uid: str) -> Dataset:
         return item(ReferencedSOPClassUID=image.SOPClassUID, ReferencedSOPInstanceUID=instance_uid)
 
-    contours = []
-    for index, points_mm in _outlines(body):
+    def contour_of(index: int, points_mm: np.ndarray) -> Dataset:
         contour = item(
             ContourImageSequence=[reference(instance_uids[index])],
             ContourGeometricType="CLOSED_PLANAR",
@@ -34,7 +37,7 @@ def write_external(
         # As ready-made bytes, since pydicom makes an object of each number. An implicit VR is not written.
         text = "\\".join(["%.3f"] * points_mm.size) % tuple(points_mm.ravel().tolist())
         contour.add_new("ContourData", "OB", (text + " " * (len(text) % 2)).encode())
-        contours.append(contour)
+        return contour
 
     series = item(
         SeriesInstanceUID=image.SeriesInstanceUID, ContourImageSequence=[*map(reference, instance_uids)]
@@ -61,23 +64,33 @@ def write_external(
         ReferencedFrameOfReferenceSequence=[
             item(FrameOfReferenceUID=frame_uid, RTReferencedStudySequence=[in_study])
         ],
-        StructureSetROISequence=[
+        StructureSetROISequence=[],
+        ROIContourSequence=[],
+        RTROIObservationsSequence=[],
+    )
+    for number, ((name, kind), mask) in enumerate(regions.items(), 1):
+        drawn = item(
+            ReferencedROINumber=number, ROIDisplayColor=[0, 255, 0] if kind == "EXTERNAL" else [255, 160, 0]
+        )
+        if contours := [contour_of(*outline) for outline in _outlines(mask)]:
+            drawn.ContourSequence = contours
+        structures.ROIContourSequence.append(drawn)
+        structures.StructureSetROISequence.append(
             item(
-                ROINumber=1,
+                ROINumber=number,
                 ReferencedFrameOfReferenceUID=frame_uid,
-                ROIName="External",
+                ROIName=name,
                 ROIGenerationAlgorithm="AUTOMATIC",
             )
-        ],
-        ROIContourSequence=[item(ReferencedROINumber=1, ROIDisplayColor=[0, 255, 0])],
-        RTROIObservationsSequence=[
+        )
+        structures.RTROIObservationsSequence.append(
             item(
-                ObservationNumber=1, ReferencedROINumber=1, RTROIInterpretedType="EXTERNAL", ROIInterpreter=""
+                ObservationNumber=number,
+                ReferencedROINumber=number,
+                RTROIInterpretedType=kind,
+                ROIInterpreter="",
             )
-        ],
-    )
-    if contours:
-        structures.ROIContourSequence[0].ContourSequence = contours
+        )
     structures.update(study)
     structures.file_meta = FileMetaDataset()
     structures.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # explicit VR limits a contour to 64 kB
@@ -90,6 +103,8 @@ def _outlines(body: Axial) -> Iterator[tuple[int, np.ndarray]]:
     for index, plane in enumerate(body.voxels[0]):
         plane = filled(plane.view(np.uint8), min_area=_SPECK_MM2 / body.spacing_mm[1:].prod())
         column, row, width, height = cv2.boundingRect(plane)
+        if not width:
+            continue
         for line in contour_generator(z=np.pad(plane[row : row + height, column : column + width], 1)).lines(
             0.5
         ):

@@ -1,0 +1,56 @@
+"""A packaged bundle's ``docs/README.md``: the bundle's own, with what is known of one trained model."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from synthetic_ct.evaluation.report.page import SCORES, number
+
+_COMMANDS = """From its folder:
+
+```sh
+pip install -r requirements.txt
+python -m monai.bundle run inference --config_file configs/inference.json --dataset_dir CASES --output_dir OUT
+python -m monai.bundle run evaluation --config_file configs/evaluate.json --dataset_dir CASES --output_dir OUT
+python -m monai.bundle run training --config_file configs/train.json --dataset_dir CASES \\
+    --pretrained models/model.pt --output_dir RUN
+```"""
+
+
+def model_card(bundle: Path, record: Mapping[str, Any], state: Mapping[str, Any]) -> str:
+    training, settings = record["training"], state["settings"]
+    cohort = training["cohort"]
+    cut_mm = settings.get("val_truncation_mm")
+    scores = "\n".join(
+        f"| {SCORES[key][0]} | {number(value, SCORES[key][1])} |"
+        for key, value in training["validation"].items()
+    )
+    sections = {
+        "Data": (
+            f"Trained and validated on {len(state['cases'])} cases, with pixels of "
+            f"{_span(cohort['pixel_mm'])} mm and slices {_span(cohort['slice_mm'])} mm apart. "
+            "Their site, scanners, sequence and licence are not described."
+        ),
+        "Performance": (
+            f"On the held-out patients of fold {settings['fold']} of {settings['num_folds']}"
+            + (f", with their MRs cut by {cut_mm:g} mm" if cut_mm else "")
+            + ". These patients also chose the model, so expect somewhat worse on others.\n\n"
+            f"| Score | Mean |\n|---|---|\n{scores}"
+        ),
+        "System": (
+            f"A `{record['model']['network']['name']}`, trained for {state['epochs']:.0f} epochs in "
+            f"{state['seconds'] / 60:.0f} minutes by synthetic-ct {record['written_by']}, with the settings "
+            f"in `configs/train.json`. The bundle carries its own code, and needs no GPU.\n\n{_COMMANDS}"
+        ),
+    }
+    card = (bundle / "docs/README.md").read_text(encoding="utf-8")
+    for heading, text in sections.items():
+        card = re.sub(
+            rf"(?ms)(^## {heading}\n\n).*?(?=\n\n## )", lambda match, text=text: match[1] + text, card
+        )  # type: ignore[misc]
+    return card
+
+
+def _span(extremes: list[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.3g}" for value in extremes))

@@ -1,0 +1,1 @@
+"""``synthetic-ct serve``: a DICOM node that keeps its model warm."""

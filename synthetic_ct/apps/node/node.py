@@ -1,0 +1,148 @@
+"""Decide when a series is whole, synthesise it, deliver it, and clear up."""
+
+import logging
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+from pydicom import dcmread, uid
+from pynetdicom import AE
+
+from synthetic_ct.api import SyntheticCT
+from synthetic_ct.apps.node.receiver import Receiver
+from synthetic_ct.apps.node.settings import NodeSettings
+from synthetic_ct.apps.node.spool import SeriesState, Spool
+from synthetic_ct.errors import InputError, one_line
+from synthetic_ct.io.dicom import DicomFolder
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.2
+_ACCEPTED = (0x0000, 0xB000, 0xB006, 0xB007)  # success, and the warnings of a stored object
+
+
+class Node:
+    def __init__(self, model: SyntheticCT, settings: NodeSettings) -> None:
+        self.model = model
+        self.settings = settings
+        self.spool = Spool(settings.spool)
+        self.receiver = Receiver(settings, self.spool)
+        self._next_try: dict[str, float] = {}
+
+    def serve(self, stop: threading.Event) -> None:
+        server = self.receiver.start()
+        logger.info("%s is listening on %s port %d", self.settings.ae_title, *server.server_address[:2])
+        try:
+            while not stop.wait(_POLL_SECONDS):
+                self.tend()
+        finally:
+            server.ae.shutdown()
+
+    def tend(self) -> None:
+        """Take each series one step on."""
+        for key in self.spool.keys():  # noqa: SIM118
+            try:
+                self._tend(key)
+            except Exception as error:  # one series must not stop the node
+                self._settle(key, "failed", reason=one_line(error))
+
+    def _tend(self, key: str) -> None:
+        with self.spool.lock:
+            state, images = self.spool.read(key), self.spool.images(key)
+            idle_seconds = time.time() - state.changed_at
+            if self.receiver.open_tokens().intersection(state.unreleased):
+                return
+            if state.status != "receiving" and idle_seconds > 3600 * self.settings.keep_hours:
+                self.spool.delete(key)
+                self.spool.audit(key, "deleted", status=state.status)
+                return
+            if state.status == "delivered" and images and idle_seconds >= 60 * self.settings.late_minutes:
+                self.spool.delete(key, "images")
+        if state.status == "receiving" and idle_seconds >= self.settings.quiet_seconds:
+            self._synthesise(key, state, images)
+        elif state.status == "sending" and time.monotonic() >= self._next_try.get(key, 0):
+            self._deliver(key, state)
+
+    def _synthesise(self, key: str, state: SeriesState, images: list[str]) -> None:
+        folder = self.spool.folder / key
+        try:
+            self._check_whole(folder / "images", state, images)
+        except InputError as error:
+            self._settle(key, "held", since=state, reason=str(error))
+            return
+        self.spool.delete(key, "result")
+        result = self.model.write(folder / "images", folder / "result", supersedes=state.result_uid)
+        details = {"verdict": result.verdict, "reasons": result.reasons, "images": len(images)}
+        if not (result.path and result.path.is_dir()):
+            self._settle(key, "failed", since=state, **details)
+            return
+        result_uid = str(dcmread(result.path / "CT0001.dcm", stop_before_pixels=True).SeriesInstanceUID)
+        with self.spool.lock:
+            if self._settle(
+                key, "sending", since=state, result=result_uid, supersedes=state.result_uid, **details
+            ):
+                with self.spool.changing(key) as now:
+                    now.result_uid, now.result_images = result_uid, images
+                self._next_try.pop(key, None)
+
+    def _check_whole(self, folder: Path, state: SeriesState, images: list[str]) -> None:
+        """DICOM has no mark for the end of a series, so look for every sign that it has not come."""
+        if state.unreleased:
+            raise InputError("its association was aborted")
+        if state.lost_images:
+            raise InputError(f"{len(state.lost_images)} of its images were refused for their size")
+        if not set(state.result_images) <= set(images):
+            raise InputError(
+                "more slices came after the first ones were deleted; send the whole series again"
+            )
+        series = DicomFolder(folder).series("MR", self.model.series)
+        levels_mm = series.levels_mm()
+        counts = [
+            series.header.get(keyword)
+            for keyword in ("ImagesInAcquisition", "NumberOfSeriesRelatedInstances")
+        ]
+        if (expected := max(int(count or 0) for count in counts)) > max(len(images), len(levels_mm)):
+            raise InputError(f"it has {len(images)} of the {expected} images that its header counts")
+        extent_mm = np.ptp(levels_mm) + series.frames[0].thickness_mm
+        if extent_mm < self.settings.min_extent_mm:
+            raise InputError(
+                f"its slices span {extent_mm:.0f} mm, less than {self.settings.min_extent_mm:g} mm"
+            )
+
+    def _deliver(self, key: str, state: SeriesState) -> None:
+        peer, sender = self.settings.destination, AE(self.settings.ae_title)
+        sender.connection_timeout = 10
+        sender.add_requested_context(
+            uid.CTImageStorage, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+        )
+        sender.add_requested_context(uid.RTStructureSetStorage, uid.ImplicitVRLittleEndian)
+        files = sorted((self.spool.folder / key).glob("result/*/dicom/*.dcm"))  # the contour comes last
+        association = sender.associate(peer.host, peer.port, ae_title=peer.ae_title)
+        try:
+            is_sent = (
+                bool(files)
+                and association.is_established
+                and all(association.send_c_store(file).get("Status") in _ACCEPTED for file in files)
+            )
+        except (RuntimeError, ValueError):  # the peer left, or takes only one of the two classes
+            is_sent = False
+        if is_sent:
+            association.release()
+            if self._settle(key, "delivered", since=state, result=state.result_uid):
+                self.spool.delete(key, "result")
+            return
+        association.abort()
+        if key not in self._next_try:
+            self.spool.audit(key, "not delivered; retrying")
+        self._next_try[key] = time.monotonic() + self.settings.retry_seconds
+
+    def _settle(self, key: str, status: str, *, since: SeriesState | None = None, **details: object) -> bool:
+        """Set a status, unless more images have come ``since`` the work began."""
+        with self.spool.lock:
+            if since and self.spool.read(key).changed_at != since.changed_at:
+                return False
+            with self.spool.changing(key) as state:
+                state.status = status
+            self.spool.audit(key, status, **details)
+            return True

@@ -1,0 +1,94 @@
+"""A few numbers that say what kind of scan this is, so that a new one can be set beside a model's own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from custom_transforms.axial import Axial
+from custom_transforms.axial_grid import patient_grid, without_zeroed_back
+from custom_transforms.ct_body import TISSUE_ABOVE_HU
+from custom_transforms.mr_body import mr_body, tissue_threshold
+from custom_transforms.resampling import resample
+from synthetic_ct.errors import InputError
+
+Profile = dict[str, Any]
+
+_PIXEL_MM = 2.0
+_SLICES = 16
+_PERCENTILES = (5, 15, 30, 70, 85, 97)
+_LAYERS_MM = (0, 6, 12, 20, 32, np.inf)  # below the skin
+_LAGS = (1, 3)
+_LEAST_SD = 0.02  # so that a uniform cohort does not make every difference look large
+
+
+def some_slices(image: Axial) -> Axial:
+    """A few, evenly spread, which say as much as all of them."""
+    step = -(-image.shape[0] // _SLICES)
+    to_volume = np.diag([step, 1.0, 1, 1])
+    to_volume[0, 3] = step // 2
+    return Axial(image.voxels[:, step // 2 :: step], image.affine @ to_volume)
+
+
+def mr_profile(mr: Axial) -> Profile:
+    some = some_slices(without_zeroed_back(mr))
+    some = resample(some, *patient_grid(some, _PIXEL_MM), reach=(np.inf, 0.5, 0.5))
+    signal, body = some.voxels[0], mr_body(some)
+    if not body.any():
+        raise InputError("no body was found in its MR")
+    depth_mm = _depth_mm(body)
+    return {
+        "contrast": _contrast(signal, depth_mm),
+        "inverted_contrast": _contrast(1.001 * signal[body].max() - signal, depth_mm),
+        "area_cm2": float(body.sum(axis=(1, 2)).max() * _PIXEL_MM**2 / 100),
+        "void_mm": float(2 * _depth_mm(body & (signal < tissue_threshold(signal))).max()),
+        "pixel_mm": float(mr.spacing_mm[1:].max()),
+        "slice_mm": float(mr.spacing_mm[0]),
+    }
+
+
+def bone_share(ct: Axial) -> float:
+    hu = some_slices(ct).voxels
+    return float((hu >= 200).sum() / max(1, (hu > TISSUE_ABOVE_HU).sum()))
+
+
+def cohort_profile(profiles: Sequence[Profile]) -> Profile:
+    """The mean and covariance of the contrast, and the range of each other number."""
+    contrasts = np.array([profile["contrast"] for profile in profiles])
+    least_sd = _LEAST_SD * (1 + 5 / len(profiles))  # a few scans show little of how far others may vary
+    covariance = np.cov(contrasts.T, bias=True) + least_sd**2 * np.eye(contrasts.shape[1])
+    names = [name for name, value in profiles[0].items() if isinstance(value, float)]
+    return {"contrast_mean": contrasts.mean(axis=0).tolist(), "contrast_covariance": covariance.tolist()} | {
+        name: [extreme(profile[name] for profile in profiles) for extreme in (min, max)] for name in names
+    }
+
+
+def contrast_distance(contrast: Sequence[float], cohort: Profile) -> float:
+    """The Mahalanobis distance from the cohort, whose own scans lie at about 3."""
+    difference = np.subtract(contrast, cohort["contrast_mean"])
+    return float(np.sqrt(difference @ np.linalg.solve(cohort["contrast_covariance"], difference)))
+
+
+def _contrast(signal: np.ndarray, depth_mm: np.ndarray) -> list[float]:
+    """The histogram, the mean of each layer below the skin, and the texture, free of the MR's units."""
+    body, inner = depth_mm > 0, depth_mm > 2 * _PIXEL_MM
+    relative = signal / signal[body].mean()
+    layers = np.digitize(depth_mm[body], _LAYERS_MM, right=True) - 1
+    sums, counts = (
+        np.bincount(layers, each, minlength=len(_LAYERS_MM) - 1) for each in (relative[body], None)
+    )
+    texture = []
+    for lag in _LAGS:
+        steps = np.abs(relative[..., lag:] - relative[..., :-lag])[inner[..., lag:] & inner[..., :-lag]]
+        texture.append(np.log(np.median(steps) / (relative[body].std() + 1e-3) + 0.01) if len(steps) else 0)
+    return np.concatenate(
+        [np.percentile(relative[body], _PERCENTILES), (sums + 1) / (counts + 1), texture]
+    ).tolist()
+
+
+def _depth_mm(mask: np.ndarray) -> np.ndarray:
+    padded = np.pad(mask, ((0, 0), (1, 1), (1, 1))).view(np.uint8)
+    return _PIXEL_MM * np.stack(
+        [cv2.distanceTransform(plane, cv2.DIST_L2, 5)[1:-1, 1:-1] for plane in padded]
+    )

@@ -1,0 +1,223 @@
+"""The node on loopback, with DCMTK as the scanner and pynetdicom as the planning system."""
+
+import json
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from pydicom import uid
+from pynetdicom import AE, evt
+
+from synthetic_ct.api import SyntheticCT
+from synthetic_ct.apps.node.node import Node
+from synthetic_ct.apps.node.settings import NodeSettings, Peer
+from synthetic_ct.data.phantoms import head_phantom
+from tests.dicom_files import write_series
+from tests.helpers import tool
+
+HOST = "127.0.0.1"
+
+
+class Clinic:
+    """A node that the test steps by hand, and the planning system that it sends to."""
+
+    def __init__(self, model, folder):
+        self.model, self.folder, self.received, self.status, self.server = model, folder, [], 0, None
+        planning = AE("TPS")
+        for storage_class in (uid.CTImageStorage, uid.RTStructureSetStorage):
+            planning.add_supported_context(storage_class)
+        self.planning = planning.start_server(
+            (HOST, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, self._store)]
+        )
+        destination = Peer("TPS", HOST, self.planning.server_address[1])
+        self.settings = NodeSettings(
+            spool=folder / "spool",
+            callers=["MR"],
+            descriptions=["T1*"],
+            destination=destination,
+            port=0,
+            quiet_seconds=0,
+            retry_seconds=0,
+        )
+        self.restart()
+
+    def _store(self, event):
+        self.received += [event.dataset] * (self.status == 0)
+        return self.status
+
+    def restart(self, **changes):
+        if self.server:
+            self.server.ae.shutdown()
+        self.node = Node(self.model, replace(self.settings, **changes))
+        self.server = self.node.receiver.start()
+
+    def scan(self, name="a", inverted=False, **attributes):
+        mr = head_phantom(100, (12, 4, 4)).mr
+        return write_series(mr.max() - mr if inverted else mr, self.folder / name, **attributes)
+
+    def sender(self, files, *options, caller="MR", port=None):
+        address = [HOST, str(port or self.server.server_address[1])]
+        command = [tool("storescu"), "-aet", caller, "-aec", "SYNTHETIC_CT", *options, *address, *files]
+        return subprocess.Popen(command, stderr=subprocess.DEVNULL, env={"TCP_NODELAY": "1"})
+
+    def send(self, files, *options, **more):
+        return self.sender(files, *options, **more).wait(60)
+
+    def settle(self):
+        """Take every step that is due, and give the audit's lines."""
+        while self.node.receiver.open_tokens():
+            pass
+        for _ in range(3):
+            self.node.tend()
+        audit = self.folder / "spool/audit.jsonl"
+        return [json.loads(line) for line in audit.read_text().splitlines()] if audit.exists() else []
+
+    def stored(self):
+        return list((self.folder / "spool").rglob("*.dcm"))
+
+
+@pytest.fixture(scope="module")
+def model(head_run):
+    return SyntheticCT(head_run / "model.pt", output_format="dicom")
+
+
+@pytest.fixture
+def clinic(model, tmp_path):
+    yield (made := Clinic(model, tmp_path))
+    made.server.ae.shutdown()
+    made.planning.shutdown()
+
+
+def test_two_patients_at_once_each_get_their_own_sct_and_only_the_audit_stays(clinic):
+    clinic.restart(late_minutes=0)
+    senders = [clinic.sender(clinic.scan(name, PatientID=name)) for name in "ab"]
+    assert [sender.wait(60) for sender in senders] == [0, 0]
+    audit = clinic.settle()
+    for name in "ab":
+        assert [each.Modality for each in clinic.received if each.PatientID == name] == ["CT"] * 25 + [
+            "RTSTRUCT"
+        ]
+    assert [line["event"] for line in audit].count("delivered") == 2
+    assert not clinic.stored()
+    assert "Doe" not in json.dumps(audit)
+
+
+def test_only_listed_callers_and_descriptions_are_taken(clinic):
+    assert clinic.server.server_address[0] == HOST
+    assert clinic.send(clinic.scan(), caller="STRANGER") != 0
+    assert clinic.send(clinic.scan("b", SeriesDescription="t2")) != 0
+    assert [line["event"] for line in clinic.settle()] == ["refused"]
+    assert not clinic.stored()
+
+
+def test_a_series_may_come_in_several_associations_within_the_quiet_period(clinic):
+    clinic.restart(quiet_seconds=3600)
+    files = clinic.scan()
+    assert clinic.send(files[:12]) == 0
+    assert clinic.settle() == []
+    assert clinic.send(files[12:]) == 0
+    clinic.restart()  # and what was acknowledged survives
+    assert [line["event"] for line in clinic.settle()] == ["sending", "delivered"]
+    assert len(clinic.received) == 26
+
+
+@pytest.mark.parametrize(
+    ("kept", "options", "attributes", "settings", "reason"),
+    [
+        (slice(None), ["--abort"], {}, {}, "aborted"),
+        (slice(0, 25, 24), [], {"ImagesInAcquisition": 25}, {}, "2 of the 25"),
+        (slice(20), [], {}, {"min_extent_mm": 280}, "span 240 mm"),
+        (slice(None), [], {}, {"max_series_mb": 0.25}, ""),
+    ],
+    ids=["aborted", "header count", "extent", "size"],
+)
+def test_a_series_that_may_be_incomplete_is_held(clinic, kept, options, attributes, settings, reason):
+    clinic.restart(**settings)
+    clinic.send(clinic.scan(**attributes)[kept], *options)
+    last = clinic.settle()[-1]
+    assert (last["event"], reason in last["reason"]) == ("held", True)
+    assert not clinic.received
+
+
+def test_a_gap_holds_a_series_until_it_is_filled(clinic):
+    files = clinic.scan()
+    clinic.send(files[:10] + files[11:])
+    assert "missing slices" in clinic.settle()[-1]["reason"]
+    clinic.send(files[10:11])
+    assert clinic.settle()[-1]["event"] == "delivered"
+
+
+def test_late_slices_supersede_the_result_but_alone_they_make_none(clinic):
+    files = clinic.scan()
+    clinic.send(files[:23])
+    clinic.settle()
+    clinic.send(files[23:])
+    clinic.restart(late_minutes=0)
+    clinic.settle()
+    first, second = clinic.received[0], clinic.received[24]
+    assert len(clinic.received) == 24 + 26
+    assert "SUPERSEDES" in second.SeriesDescription
+    assert first.SeriesInstanceUID in second.DerivationDescription
+    clinic.send(files[15:])
+    assert "send the whole series again" in clinic.settle()[-1]["reason"]
+
+
+def test_delivery_is_retried_across_a_restart_with_the_same_series(clinic):
+    clinic.status = 0xA700
+    clinic.send(clinic.scan())
+    sending, waiting = clinic.settle()
+    assert waiting["event"] == "not delivered; retrying"
+    clinic.status = 0
+    clinic.restart()
+    assert clinic.settle()[-1]["event"] == "delivered"
+    assert clinic.received[0].SeriesInstanceUID == sending["result"]
+
+
+def test_a_failed_series_is_not_sent_and_is_deleted_in_time(clinic):
+    clinic.send(clinic.scan(inverted=True))
+    assert clinic.settle()[-1]["event"] == "failed"
+    assert clinic.stored()
+    clinic.restart(keep_hours=0)
+    assert clinic.settle()[-1]["event"] == "deleted"
+    assert not clinic.received
+    assert [entry.name for entry in (clinic.folder / "spool").iterdir()] == ["audit.jsonl"]
+
+
+def test_the_command_answers_echo_and_serves_until_it_is_stopped(clinic, head_run):
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [
+        sys.executable,
+        "-c",
+        "from synthetic_ct.apps.cli import main; main()",
+        "serve",
+        f"--port={port}",
+    ]
+    command += [
+        f"--checkpoint={head_run / 'model.pt'}",
+        f"--spool={clinic.folder / 'own'}",
+        "--caller=MR",
+        "--description=t1",
+    ]
+    command += [
+        f"--destination=TPS@{HOST}:{clinic.settings.destination.port}",
+        "--quiet-seconds=0",
+        "--set",
+        "kvp=140",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("is listening" in line for line in process.stderr)
+            subprocess.run(
+                [tool("echoscu"), "-aet", "MR", "-aec", "SYNTHETIC_CT", HOST, str(port)],
+                check=True,
+                timeout=60,
+            )
+            assert clinic.send(clinic.scan(), port=port) == 0
+            assert any(event in line for line in process.stderr for event in ("delivered", "held", "failed"))
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+    assert clinic.received[0].KVP == 140

@@ -1,7 +1,7 @@
 """Time the fast path beside stock PyTorch. Run it on an idle machine: ``make benchmark``.
 
-"Stock" is the published network in plain eager fp32, at its best batch size. The weights are random,
-which changes no timing here.
+"Stock" is the published network in plain eager fp32, at its best batch size. The published
+networks have random weights, which changes no timing.
 """
 
 import argparse
@@ -22,8 +22,8 @@ from torch import nn
 from custom_networks import Pix2PixUNet, ResidualUNet
 from custom_networks.residual_unet import InstanceNorm
 from custom_transforms.axial import Axial
+from synthetic_ct.api import SyntheticCT
 from synthetic_ct.apps.bundles import BUNDLES, open_workflow
-from synthetic_ct.data import Cases
 from synthetic_ct.data.phantoms import abdomen_phantom, head_phantom
 from synthetic_ct.inference import Runtime
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
@@ -110,7 +110,7 @@ def patient(bundle: str, folder: Path) -> dict[str, float]:
         ["train", "tuned"],
         dataset_dir=folder / "cases",
         output_dir=folder,
-        max_epochs=25,
+        max_minutes=0.25,
         max_validations=1,
     ).run()
     if bundle == HEAD:  # 240 slices of 256 × 256, cut off at the back
@@ -125,12 +125,11 @@ def patient(bundle: str, folder: Path) -> dict[str, float]:
         "checkpoint": folder / "model.pt",
         "output_dir": folder / "out",
     }
-    workflow = open_workflow(bundle, ["inference"], **settings)
-    workflow.run()
+    settings["allow_failed"] = True  # so briefly trained, it may well fail its checks
+    model = SyntheticCT(folder / "model.pt", allow_failed=True)
 
     def warm() -> None:
-        workflow.evaluator.dataset = Cases(folder / "patient")
-        workflow.evaluator.run()
+        model.write(folder / "patient", folder / "out")
 
     config = BUNDLES / bundle / "configs/inference.yaml"
     command = [
@@ -148,7 +147,9 @@ def patient(bundle: str, folder: Path) -> dict[str, float]:
 
 
 def python(*words: str) -> None:
-    subprocess.run([sys.executable, *words], check=True, capture_output=True)
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=False)
+    if done.returncode and "failed its checks" not in done.stderr:
+        sys.exit(done.stderr)
 
 
 def main() -> None:

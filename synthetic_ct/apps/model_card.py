@@ -1,6 +1,5 @@
 """A packaged bundle's ``docs/README.md``: the bundle's own, with what is known of one trained model."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -46,9 +45,8 @@ def model_card(bundle: Path, record: Mapping[str, Any], state: Mapping[str, Any]
     }
     card = (bundle / "docs/README.md").read_text(encoding="utf-8")
     for heading, text in sections.items():
-        card = re.sub(
-            rf"(?ms)(^## {heading}\n\n).*?(?=\n\n## )", lambda match, text=text: match[1] + text, card
-        )  # type: ignore[misc]
+        start = card.index(f"## {heading}\n")
+        card = f"{card[:start]}## {heading}\n\n{text}\n" + card[card.index("\n## ", start) :]
     return card
 
 

@@ -89,9 +89,9 @@ def package_run(run: Path, out: Path, *, weights_url: str | None = None) -> Path
         for file in ("LICENSE", "configs/logging.conf"):
             shutil.copy(source / file, bundle / file)
         for package in _PACKAGES:
-            folder = Path(str(import_module(package).__file__)).parent
+            code = Path(str(import_module(package).__file__)).parent
             shutil.copytree(
-                folder,
+                code,
                 bundle / package,
                 ignore=shutil.ignore_patterns("__pycache__", "apps", "api.py", "bundles"),
             )

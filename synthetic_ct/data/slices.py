@@ -121,7 +121,7 @@ class SliceDataset(PreparedPairs):
             return {"slices": [], "fingerprints": [], "patient_hashes": []}
         del pair["outline"]
         profile = mr_profile(Axial.of(pair["mr"])) | {"bone_share": bone_share(Axial.of(pair["ct"]))}
-        data = self.grid(pair) | {"profile": profile}
+        data = self.grid(pair | {"profile": profile})
         in_mr, in_ct = mr_body(Axial.of(data["mr"])), Axial.of(data["body"]).voxels[0]
         usable = (in_mr & in_ct).sum(axis=(1, 2)) > _MIN_SHARE_IN_CT * in_mr.sum(axis=(1, 2))
         if self.complete_only:

@@ -111,7 +111,7 @@ class Receiver:
             self.spool.audit(key, "refused", reason=reason)
         return item(Status=status, ErrorComment=reason)
 
-    def _release(self, event: Event) -> None:
+    def _release(self, event: Any) -> None:
         """On the request to release, so that it is on disk before the sender hears that all is well."""
         if isinstance(event.primitive, A_RELEASE) and (visit := self._visits.get(event.assoc)):
             for key in visit.series:

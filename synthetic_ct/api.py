@@ -53,6 +53,7 @@ class SyntheticCT:
             self._runner: CaseRunner = parser.get_parsed_content("evaluator")
             self._choices = vars(parser.get_parsed_content("cases").choices)
         self._runner.synthesizer.load(model_file)
+        self._written: set[Path | None] = set()
         self.series: str | int | None = self._choices["series"]
 
     def synthesize(
@@ -78,6 +79,8 @@ class SyntheticCT:
             self._case(mr),
             replace(self._runner.writer, output_dir=output_dir, supersedes=supersedes),
         )
+        self._written.add(case.path.resolve() if writer.identity.patient_id else None)
+        writer.check(len(self._written))
         with naming_case(case.name):
             result = self._runner.of_case(case)
             return _public(result, writer(case, result, self._runner.synthesizer))

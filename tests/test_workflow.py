@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
         (["tuned", "train"], {}, "tuned.yaml would be overridden"),
         (["inference", "contour"], {}, "contour.yaml is not a setting of this config"),
         (["train"], {"unpaired": "false"}, "--unpaired must be True or False, not 'false'"),
+        (["train", "tuned"], {"unpaired": True}, "unpaired cannot be used"),
         (["train"], {"max_epochs": 0}, "max_epochs must be a whole number of at least 1, not 0"),
         (["train"], {"precision": "fp16"}, "precision must be auto, fp32 or bf16, not 'fp16'"),
         (["train"], {"device": "gpu"}, "device 'gpu' is not available"),

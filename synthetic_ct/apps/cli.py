@@ -34,6 +34,10 @@ def _parser() -> argparse.ArgumentParser:
     register.add_argument(
         "--dicom", action="store_true", help="also write each CT as DICOM in its MR's frame"
     )
+    for name in ("manufacturer", "model-name", "station-name", "kvp"):
+        register.add_argument(
+            f"--{name}", type=_positive if name == "kvp" else str, help="of that series, as at inference"
+        )
     register.set_defaults(run=_register)
 
     score = commands.add_parser("score", help="image metrics for synthetic CTs made by any tool")
@@ -160,8 +164,11 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _register(arguments: argparse.Namespace) -> None:
     from synthetic_ct.apps.register import register_cases
+    from synthetic_ct.io.dicom import Scanner
 
-    register_cases(_cases(arguments), arguments.out, deformable=not arguments.rigid, dicom=arguments.dicom)
+    tags = {tag.name: value for tag in fields(Scanner) if (value := getattr(arguments, tag.name))}
+    dicom = Scanner(**tags) if arguments.dicom else None
+    register_cases(_cases(arguments), arguments.out, deformable=not arguments.rigid, dicom=dicom)
 
 
 def _score(arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """``synthetic-ct compare``: evaluations side by side, with paired t-tests."""
 
 import csv
+import json
 import logging
 import math
 import os
@@ -39,6 +40,13 @@ def compare_evaluations(evaluations: Sequence[Path], out: Path) -> None:
         for model, rows in rows_of.items()
         if len(rows) > len(shared)
     ]
+    summaries = dict(zip(rows_of, map(_summary, evaluations), strict=True))
+    if len({summary["facts"].get("Simulated cuts") for summary in summaries.values()} - {None}) > 1:
+        raise InputError(
+            "some of the evaluations cut each slice and others at one plane, so they do not compare"
+        )
+    cautions += [f"{model}: {text}" for model, summary in summaries.items() for text in summary["cautions"]]
+    facts = {model: summary["facts"].get("Model", "not stated") for model, summary in summaries.items()}
     is_six_level = [any("real_mae_hu" in row for row in rows.values()) for rows in rows_of.values()]
     names = list(SCORES)
     if any(is_six_level) and not all(is_six_level):
@@ -60,7 +68,7 @@ def compare_evaluations(evaluations: Sequence[Path], out: Path) -> None:
         tests += own_tests
     with replacing(out) as staged:
         write_csv(tests, staged / "comparison.csv")
-        page = render("Synthetic CT models compared", [*sections, facts_section(software_facts())])
+        page = render("Synthetic CT models compared", [*sections, facts_section(facts | software_facts())])
         (staged / "report.html").write_text(page, encoding="utf-8")
     for caution in cautions:
         logger.warning("%s", caution)
@@ -99,6 +107,13 @@ def _names(evaluations: Sequence[Path]) -> list[str]:
         return [folder.name for folder in folders]
     common = os.path.commonpath([path.resolve() for path in evaluations])
     return [path.resolve().relative_to(common).as_posix() for path in evaluations]
+
+
+def _summary(evaluation: Path) -> dict[str, Any]:
+    file = (evaluation if evaluation.is_dir() else evaluation.parent) / "summary.json"
+    return {"facts": {}, "cautions": []} | (
+        json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+    )
 
 
 def _read(evaluation: Path) -> dict[tuple[str, str], dict[str, Any]]:

@@ -66,10 +66,10 @@ def compare_doses(cases: Cases, predictions: Path, out: Path, settings: DoseSett
             results.caution(_PENCIL_BEAM, case.name)
             results.facts["Calculated dose"] = f"PyDoseRT {version('pydosert')}: {settings.beams}"
             results.facts["Density table"] = str(settings.beams.density)
-        if prediction:
-            score_case(case, prediction, results)
         for comparison in comparisons:
             results.add_dose(comparison)
+        if prediction:
+            score_case(case, prediction, results)
 
     results.errors += each_case(cases, compare)
     results.write(out)
@@ -105,15 +105,23 @@ def _calculated(case: Case, prediction: Prediction, settings: DoseSettings) -> l
     ct = masked_ct(raw_ct, body)
     frames = [case.frame_of_reference(role) for role in ("ct", "mr") if case.find(role)]
     structures, targets = _structures(case, settings, frames=frames if frames[0] else [])
+    if settings.prescription_gy:
+        raise InputError(
+            "--prescription is for RTDOSE files; calculated dose is in percent of the target's D50"
+        )
+    if settings.isocentre_mm and settings.target:
+        raise InputError("give --isocentre or --target, not both")
+    whole_sct = Axial(np.ones_like(prediction.sct.voxels, bool), prediction.sct.affine)
+    in_both = body.voxels & resample(whole_sct, ct.affine, ct.shape).voxels
     if settings.isocentre_mm or not targets:
-        middle = points_of(body.voxels[0], body.affine).double().mean(dim=0).numpy()
+        middle = points_of(in_both[0], body.affine).double().mean(dim=0).numpy()
         centre_mm = LPS_TO_RAS[:3, :3] @ settings.isocentre_mm if settings.isocentre_mm else middle
         targets = [f"Sphere of {settings.target_radius_mm:g} mm radius"]
         structures[targets[0]] = partial(_sphere_in_body, centre_mm, settings.target_radius_mm, body)
     structures.setdefault("Body", partial(resample, body))
     target = np.any([structures[name](ct.affine, ct.shape).voxels for name in targets], axis=0)
-    if not (target & body.voxels).any():
-        raise InputError("its target lies outside its body; place one with --isocentre or --target")
+    if (target & in_both).sum() <= 0.95 * (target & body.voxels).sum():
+        raise InputError("its target is not within its body and sCT; place one with --isocentre or --target")
 
     images = {"sCT": prediction.sct}
     if prediction.levels:

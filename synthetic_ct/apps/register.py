@@ -30,19 +30,22 @@ _LABEL = SeriesLabel(
 )
 
 
-def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: bool = False) -> None:
+def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: Scanner | None = None) -> None:
     rows: list[dict[str, Any]] = []
-    first_case_of: dict[str, str] = {}
 
     def register(case: Case) -> None:
         folder = out / case.name
         if folder.exists() and not (folder / "overlay.png").exists():
             raise InputError(f"{folder} holds other files; choose another output folder")
-        # The patient's first case names them, so that folds keep them together and no ID is written.
-        patient = first_case_of.setdefault(case.patient() or case.name, case.name)
+        if dicom and not case.series("mr"):
+            raise InputError(
+                "its MR is not DICOM, so there is no study or frame for --dicom to write its CT in"
+            )
         with replacing(folder, stale=("uncovered.nii.gz", "mask.nii.gz", "ct_dicom")) as staged:
             review = _register(case, staged, deformable=deformable, dicom=dicom)
-            (staged / "case.json").write_text(json.dumps({"patient": patient, **review}, indent=2) + "\n")
+            (staged / "case.json").write_text(
+                json.dumps({"patient": case.patient(), **review}, indent=2) + "\n"
+            )
         rows.append({"case": case.name, **review})
         logger.info("%s: body Dice %.3f", folder, review["body_dice"])
 
@@ -57,7 +60,7 @@ def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: b
     raise_together(errors, outcome=f"{len(errors)} of {len(cases)} case(s) failed")
 
 
-def _register(case: Case, folder: Path, *, deformable: bool, dicom: bool) -> dict[str, Any]:
+def _register(case: Case, folder: Path, *, deformable: bool, dicom: Scanner | None) -> dict[str, Any]:
     mr, raw_ct = Axial.of(case.read("mr")), Axial.of(case.read("ct"))
     body = read_body(case, raw_ct)
     ct = masked_ct(raw_ct, body)
@@ -97,7 +100,7 @@ def _register(case: Case, folder: Path, *, deformable: bool, dicom: bool) -> dic
             label=_LABEL,
             source=case.series("mr"),
             identity=Identity(),
-            scanner=Scanner(),
+            scanner=dicom,
         )
     return pair.review(registration, uncovered, metal_ml=metal_ml(ct))
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,34 +106,39 @@ class Case:
         return series.header.get("FrameOfReferenceUID") if series else None
 
     def patient(self, pattern: str | None = None) -> str | None:
-        """A key that one patient's cases share: what ``pattern`` finds in the name, or else the files'."""
+        """A hash that one patient's cases share: of what ``pattern`` finds in the name, or of their ID."""
         if pattern is not None:
             if not (match := re.search(pattern, self.name)):
                 raise InputError(f"patient_pattern {pattern!r} is not in its name")
-            return match.group()
+            return _hashed(match.group())
         if self.path.is_dir() and (note := self.path / "case.json").exists():
-            return f"key {json.loads(note.read_text(encoding='utf-8'))['patient']}"
+            return json.loads(note.read_text(encoding="utf-8"))["patient"]
         series = self.series("mr")
-        return f"id {series.header.PatientID}" if series and series.header.get("PatientID") else None
+        patient_id = series and series.header.get("PatientID")
+        return _hashed(str(patient_id)) if patient_id else None
 
     def name_from_series(self) -> str:
         """A name that says nothing about the patient, and is the same on every run."""
         series = self.series("mr")
         assert series
-        digest = hashlib.sha256(f"{series.uid}/{series.part}".encode()).hexdigest()
-        return f"series-{abs(series.number)}-{digest[:8]}"
+        return f"series-{abs(series.number)}-{_hashed(f'{series.uid}/{series.part}')[:8]}"
 
     def is_named_after_patient(self) -> bool:
         """Whether this is an export that looks like a case, such as ``DOE_JANE/MR``."""
         path = self._require("mr")
-        words = set(re.findall(r"[^\W\d_]+", self.name.casefold()))
-        for patient_id, name in () if image_stem(path) else self._dicom(path).patients:
-            family, given = (
-                set(re.findall(r"[^\W\d_]+", part)) for part in f"{name.casefold()}^".split("^")[:2]
-            )
-            is_real = name != patient_id and bool(family and given)  # not a study's code for the patient
-            if is_real and family <= words and (bool(given & words) or path.name != "mr"):
-                return True
+        if image_stem(path):
+            return False
+        is_laid_out = path.name == "mr"  # by hand, so its name is likely chosen too
+        try:
+            patients = self._dicom(path).patients
+        except InputError:
+            return not is_laid_out
+        for patient_id, name in patients:
+            parts = re.findall(r"[^\W\d_]{2,}", name)
+            if name != patient_id and len(parts) > 1:  # and so not a study's code for the patient
+                found = [_folded(part) in _folded(self.name) for part in parts[:2]]
+                if all(found) or _folded(parts[0]) == _folded(self.name) or (any(found) and not is_laid_out):
+                    return True
         return False
 
     def forget_headers(self) -> None:
@@ -187,3 +193,13 @@ def image_stem(file: Path) -> str:
 
 def role_of(entry: Path) -> str:
     return (image_stem(entry) or re.sub(r"\.dcm$", "", entry.name, flags=re.IGNORECASE)).lower()
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _folded(text: str) -> str:
+    """So that Müller, Mueller and MULLER are one name."""
+    letters = "".join(letter for letter in unicodedata.normalize("NFKD", text.casefold()) if letter.isalnum())
+    return re.sub(r"(?<=[aou])e", "", letters)

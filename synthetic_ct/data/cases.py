@@ -10,6 +10,7 @@ from synthetic_ct.errors import InputError
 from synthetic_ct.io import SUFFIXES
 from synthetic_ct.io.dicom.folder import DicomFolder, dicom_files
 
+_ROLES = {"mr", "ct", "body", "contour", "planning_ct", "dicom"}
 _NOT_CASES = {"overviews", "__MACOSX"}  # from SynthRAD downloads, and from zips made on a Mac
 
 
@@ -106,9 +107,13 @@ class Cases:
 
 
 def _is_case(folder: Path) -> bool:
-    """An export may well have a folder called CT, so that alone makes no case."""
-    return any(
-        role_of(entry) in ("mr", "dose") or image_stem(entry).lower() == "ct" for entry in folder.iterdir()
+    """An export may well have folders called CT, or MR beside MR_2, so those alone make no case."""
+    entries = list(folder.iterdir())
+    is_export = any(entry.name == "MR" for entry in entries) and any(
+        entry.is_dir() and role_of(entry) not in _ROLES and _has_dicom(entry) for entry in entries
+    )
+    return not is_export and any(
+        role_of(entry) in ("mr", "dose") or image_stem(entry).lower() == "ct" for entry in entries
     )
 
 

@@ -26,7 +26,12 @@ def read_contour(case: Case, mr: Axial) -> Axial:
         case.frame_of_reference("mr"),
         case.frame_of_reference("planning_ct") if has_ct else None,
     )
-    is_on_ct = structure is not None and structure.frame_of_reference == ct_frame != mr_frame
+    is_on_ct = bool(
+        structure
+        and has_ct
+        and structure.frame_of_reference != mr_frame
+        and ct_frame in (None, structure.frame_of_reference)
+    )
     if case.find("contour") and not is_on_ct:
         if structure and mr_frame not in (None, structure.frame_of_reference):
             raise InputError("its RTSTRUCT is in another frame of reference than its MR; add its planning_ct")

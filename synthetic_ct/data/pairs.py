@@ -10,8 +10,9 @@ from monai.data import MetaTensor
 from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.base import Data
 from custom_transforms.ct_body import ct_body, masked_ct
-from custom_transforms.cut_detection import find_cut
+from custom_transforms.cut_detection import Cut, find_cut
 from custom_transforms.mr_body import mr_body
+from custom_transforms.neck import neck_and_jaw_mm
 from custom_transforms.resampling import resample
 from synthetic_ct.data.case import Case
 from synthetic_ct.data.contours import extended_shape, has_contour, read_contour
@@ -48,14 +49,8 @@ class Pairs:
             pair["outline"] = pair["body"] = registration.move(body, *grid).image()
         if self.with_contour and has_contour(case):
             pair["contour"] = read_contour(case, mr).image()
-        series = case.series("mr")
-        keys = [
-            series and series.header.get("PatientID"),
-            self.patient_pattern and case.patient(self.patient_pattern),
-        ]
-        return pair | {
-            "patient_hashes": [hashlib.sha256(str(key).encode()).hexdigest()[:16] for key in keys if key]
-        }
+        keys = {case.patient(), case.patient(self.patient_pattern)}
+        return pair | {"patient_hashes": sorted(key for key in keys if key)}
 
 
 def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = None) -> Data:
@@ -71,12 +66,13 @@ def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = N
     cut = find_cut(grid, seen)
     outline = body if mr is None or cut.slices.any() or case.find("body") else Axial(seen[None], grid.affine)
     images = {"mr": grid, "ct": masked_ct(raw_ct, body), "body": body, "outline": outline}
-    images["uncovered"] = _uncovered(case, grid, raw_ct)
+    images["uncovered"] = _uncovered(case, grid, raw_ct, cut)
     if with_mask and case.find("mask"):
         images |= {"mask": case.read_mask("mask", raw_ct.affine, raw_ct.shape), "raw_ct": raw_ct}
+    is_head = grid.slice_levels_mm >= neck_and_jaw_mm(Axial(seen[None], grid.affine))[0]
     facts = {
         "name": case.name,
-        "cut_rows": cut.last_rows,
+        "cut_rows": np.where(is_head[:, None], cut.last_rows, np.nan),
         "fingerprints": [_fingerprint(grid), _fingerprint(raw_ct)],
     }
     return facts | {key: image.image() for key, image in images.items()}
@@ -101,7 +97,10 @@ def read_body(case: Case, ct: Axial) -> Axial:
     return body
 
 
-def _uncovered(case: Case, mr: Axial, ct: Axial) -> Axial:
-    in_ct = resample(Axial(np.ones((1, *ct.shape), bool), ct.affine), mr.affine, mr.shape).voxels
-    stated = case.read_mask("uncovered", mr.affine, mr.shape).voxels if case.find("uncovered") else False
-    return Axial(~in_ct | stated, mr.affine)
+def _uncovered(case: Case, mr: Axial, ct: Axial, cut: Cut) -> Axial:
+    """Behind a cut too, where a CT that ends with the MR would otherwise say that there is only air."""
+    shape = extended_shape(mr) if cut.slices.any() else mr.shape
+    beyond_ct = ~resample(Axial(np.ones((1, *ct.shape), bool), ct.affine), mr.affine, shape).voxels
+    beyond_ct[:, ~cut.slices, mr.shape[1] :] = False
+    stated = case.read_mask("uncovered", mr.affine, shape).voxels if case.find("uncovered") else False
+    return Axial(beyond_ct | stated, mr.affine)

@@ -67,7 +67,7 @@ class Results:
         cases = sorted({row["case"] for row in self.images.rows + self.doses.rows})
         facts = self.facts | {"Cases": f"{len(cases)}: {', '.join(cases)}"} | software_facts()
         cautions = [f"{text}: {', '.join(names)}." for text, names in self._cautions.items()]
-        cautions += [f"Not scored, and missing from every figure: {error}" for error in self.errors]
+        cautions += [f"Not scored in full, so figures lack it: {error}" for error in self.errors]
         summary = {
             "images": self.images.summary(),
             "dose": self.doses.summary(),
@@ -80,7 +80,7 @@ class Results:
             *self.doses.sections(),
             facts_section(facts),
         ]
-        with replacing(folder) as staged:
+        with replacing(folder, stale=("gamma.csv", "dvh.csv")) as staged:
             write_csv(self._case_rows(), staged / "cases.csv")
             if self.doses.rows:
                 write_csv(self.doses.rows, staged / "gamma.csv")

@@ -22,6 +22,7 @@ _DEEPEST_SAFE_MM = 30.0  # the paper's own warning
 _REVIEW_DISTANCE, _FAIL_DISTANCE = 5.0, 7.0
 _REVIEW_DICE, _FAIL_DICE = 0.93, 0.8
 _REVIEW_FACTOR, _FAIL_FACTOR = 1.3, 2.5  # beyond the range of the training data
+_LEAST_RESTORED_SHARE = 0.4
 _SMALLEST_VOID_MM = 20.0
 #: Views of (channel, slice, row, column) in which each side is at the back.
 _SIDES = {
@@ -52,6 +53,7 @@ def check(mr: Axial, synthesis: Synthesis, cohort: Profile, source: Series | Non
         "cut_sides": sides,
         "restored_slices": restoration.restored_slices,
         "restored_depth_mm": restoration.restored_depth_mm,
+        "restored_share": restoration.restored_share,
         "unrestored_slices": restoration.unrestored_slices,
         "contrast_distance": contrast_distance(profile.pop("contrast"), cohort),
         "inverted_contrast_distance": contrast_distance(profile.pop("inverted_contrast"), cohort),
@@ -81,7 +83,7 @@ def _cut_sides(mr: Axial, body: np.ndarray) -> list[str]:
 
 
 def _of_cuts(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
-    is_restored = figures["restored_depth_mm"] > 0
+    is_restored = figures["restored_depth_mm"] > 0 and figures["restored_share"] >= _LEAST_RESTORED_SHARE
     if left_cut := [side for side in figures["cut_sides"] if side != "posterior" or not is_restored]:
         yield "review", f"the body is cut off, and was not restored, on these sides: {', '.join(left_cut)}"
     if is_restored and figures["unrestored_slices"]:

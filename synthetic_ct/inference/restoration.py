@@ -10,6 +10,7 @@ from custom_transforms.cut_detection import Cut, find_cut
 from custom_transforms.mr_body import mr_body
 from custom_transforms.neck import neck_and_jaw_mm
 
+_HEAD_RADIUS_MM = 85.0
 _SKIN_MM = 2.0  # skin gives little signal, so it may lie just outside the MR's outline
 
 
@@ -18,6 +19,7 @@ class Restoration:
     restored_slices: int = 0
     restored_depth_mm: float = 0.0
     unrestored_slices: int = 0  # cut off too, but below the head
+    restored_share: float = 1.0  # of what a round head would have behind so wide a cut
     cut: Cut | None = None  # of the restored slices
 
 
@@ -51,9 +53,13 @@ class RestoreWhereCut:
         for index in np.flatnonzero(~restored):
             sct.voxels[0, index][rows > back[index]] = AIR_HU
 
-        depth_mm = 0.0
+        depth_mm, share = 0.0, 1.0
         if restored.any():
             new_back = last_row(sct.voxels[0, restored] > TISSUE_ABOVE_HU)
             depth_mm = (new_back - cut.last_rows[restored])[new_back >= 0].max(initial=0) * row_mm
+            at_face = last_row(body[restored]) >= cut.last_rows[restored] - 2
+            expected_mm2 = ((at_face.sum(axis=1) * column_mm) ** 3).sum() / (12 * _HEAD_RADIUS_MM)
+            added_mm2 = (new_back - cut.last_rows[restored])[at_face].clip(min=0).sum() * row_mm * column_mm
+            share = float(added_mm2 / max(expected_mm2, 1))
         counts = int(restored.sum()), round(float(depth_mm), 1), int((cut.slices & ~restored).sum())
-        return Restoration(*counts, Cut(np.where(restored[:, None], cut.last_rows, np.nan)))
+        return Restoration(*counts, share, Cut(np.where(restored[:, None], cut.last_rows, np.nan)))

@@ -58,8 +58,9 @@ class ResultWriter:
             Path(self.output_dir).expanduser() / case.name,
             _NAMES["dicom" if as_dicom else "nifti"],
         )
-        is_ours = (folder / "qa.json").exists()
-        if (folder / name).exists() and not is_ours:
+        # Only what an earlier result says that it wrote is ever replaced or removed.
+        earlier = _files_of_result(folder)
+        if (folder / name).exists() and name not in earlier:
             raise InputError(
                 f"{folder / name} exists and is not an earlier result; choose another output_dir"
             )
@@ -83,9 +84,7 @@ class ResultWriter:
         )
         sct = Axial.of(synthesis.sct)
         inferred = None if synthesis.inferred is None else Axial.of(synthesis.inferred)
-        # What an earlier result left would no longer be what qa.json describes.
-        stale = [*_NAMES.values(), *(f"{kind}.nii.gz" for kind in _MAPS)] if is_ours else []
-        with replacing(folder, stale=stale) as staged:
+        with replacing(folder, stale=earlier) as staged:
             if as_dicom:
                 derivation = f"Supersedes the series {self.supersedes}. " * bool(self.supersedes)
                 derivation += (
@@ -107,5 +106,12 @@ class ResultWriter:
                 if (image := getattr(synthesis, kind)) is not None:
                     write_nifti(image, staged / f"{kind}.nii.gz", description=meaning)
             write_picture(staged / "qa.png", result.mr, sct, inferred, check)
+            qa["files"] = sorted(entry.name for entry in staged.iterdir())
             (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n", encoding="utf-8")
         return folder / name
+
+
+def _files_of_result(folder: Path) -> list[str]:
+    qa_file = folder / "qa.json"
+    listed = json.loads(qa_file.read_text(encoding="utf-8")).get("files", []) if qa_file.exists() else []
+    return [name for name in (*_NAMES.values(), *(f"{kind}.nii.gz" for kind in _MAPS)) if name in listed]

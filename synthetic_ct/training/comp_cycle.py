@@ -17,6 +17,8 @@ class CompCycleGAN(Method):
     real. With ``mr``, the input itself, this is a plain cycleGAN.
     """
 
+    needs_pairs = False
+
     def __init__(
         self,
         *,

@@ -19,6 +19,7 @@ class Method(nn.Module, ABC):
 
     generator: nn.Module
     optimizers: list[Optimizer]
+    needs_pairs = True
     _averagers: dict[int, DistributedDataParallel] | None = None
 
     @abstractmethod

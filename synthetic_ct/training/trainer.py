@@ -50,6 +50,8 @@ class Trainer(Engine):
     ) -> None:
         super().__init__(self._iteration)
         require_number("checkpoint_minutes", checkpoint_minutes, low=0)
+        if batches.unpaired and method.needs_pairs:
+            raise InputError("unpaired cannot be used with a loss that compares the sCT with the CT")
         self.method = method
         self.batches = batches
         self.validation = validation

@@ -221,3 +221,24 @@ def test_the_command_answers_echo_and_serves_until_it_is_stopped(clinic, head_ru
             process.terminate()
     assert process.returncode == 0
     assert clinic.received[0].KVP == 140
+
+
+def test_repeating_a_slice_does_not_undo_an_abort_but_sending_the_rest_does(clinic):
+    files = clinic.scan()
+    clinic.send(files[:12], "--abort")
+    clinic.settle()
+    clinic.send(files[:1])
+    assert "aborted" in clinic.settle()[-1]["reason"]
+    clinic.send(files[12:])
+    assert clinic.settle()[-1]["event"] == "delivered"
+
+
+def test_a_destination_whose_name_does_not_resolve_is_retried(clinic, monkeypatch):
+    def unresolved(*_, **__):
+        raise socket.gaierror
+
+    clinic.send(clinic.scan())
+    with monkeypatch.context() as patch:
+        patch.setattr(AE, "associate", unresolved)
+        assert clinic.settle()[-1]["event"] == "not delivered; retrying"
+    assert clinic.settle()[-1]["event"] == "delivered"

@@ -41,7 +41,7 @@ def test_score_takes_any_grid_and_format_and_the_synthrad_mask(tmp_path):
     assert float(rows["finer"]["me_hu"]) == pytest.approx(-30, abs=0.01)
     assert float(rows["flipped"]["mask_mae_hu"]) == 30
     assert rows["dicom"]["mask_mae_hu"] == ""
-    assert "missing from every figure" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "so figures lack it" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def write_dose(path, gain=1.0, step_mm=2.0, descending=False, **attributes):

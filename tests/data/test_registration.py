@@ -168,3 +168,7 @@ def test_real_pairs_align_without_help(real_data, tmp_path, scan):
     (row,) = csv.DictReader((tmp_path / "registration.csv").open())
     assert float(row["body_dice"]) > 0.96
     assert Pairs(data=[]).read(Cases(tmp_path)[0])["name"] == row["case"]
+
+
+def test_a_registered_case_is_of_the_same_patient_as_its_dicom(registered):
+    assert Cases(registered / "out")[0].patient() == Cases(registered / "raw")[0].patient() is not None

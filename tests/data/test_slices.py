@@ -128,3 +128,22 @@ def test_a_head_gets_one_patch_and_shoulders_get_patches_that_overlap_by_half():
     assert patches.corners(body, row_mm=1) == [(32, 64)]
     body[40:78, 20:148] = True
     assert patches.corners(body, row_mm=1) == [(32, 20), (32, 52), (32, 84)]
+
+
+def test_a_ct_that_ends_with_a_cut_off_mr_teaches_nothing_behind_the_cut(tmp_path):
+    phantom = head_phantom(0, (12, 4, 4))
+    for case in "ab":
+        Phantom(*(cropped(each, phantom.body, 20) for each in vars(phantom).values())).write(
+            tmp_path / "c" / case
+        )
+    data = batches_of(tmp_path / "c", "tuned").dataset.prepared[0].load()
+    rows = cropped(phantom.mr, phantom.body, 20).shape[2]
+    assert Axial.of(data["uncovered"]).voxels[0, 15:18, rows:].all()
+
+
+def test_a_cut_through_the_shoulders_alone_leaves_the_head_complete(tmp_path):
+    phantom = head_phantom(0, (12, 4, 4))
+    phantom.mr[:, :3, 46:] = 0
+    for case in "ab":
+        phantom.write(tmp_path / "c" / case)
+    assert len(batches_of(tmp_path / "c").dataset) > 15

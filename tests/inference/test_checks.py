@@ -127,3 +127,14 @@ def test_the_api_gives_the_bundles_own_voxels_and_refuses_bad_input(model, head_
         model.synthesize(head.mr * torch.nan)
     with pytest.raises(InputError, match="precison is not a setting"):
         SyntheticCT(head_run / "model.pt", precison="fp32")
+
+
+def test_a_head_that_is_left_almost_flat_does_not_count_as_restored(synthesize, head):
+    mr = cropped(head.mr, head.body, 24)
+    good, rows = synthesize(mr), mr.shape[2]
+    flat = Axial.of(good.sct.clone())
+    flat.voxels[:, :, rows + 1 :] = -1024
+    restoration = synthesize.postprocessing(flat, Axial.of(mr))
+    assert restoration.restored_depth_mm == 4
+    found = check(Axial.of(mr), replace(good, sct=flat.image(), restoration=restoration), synthesize.cohort)
+    assert any(reason.endswith("on these sides: posterior") for reason in found.reasons)

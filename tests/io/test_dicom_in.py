@@ -134,6 +134,7 @@ def test_several_series_and_echoes_are_listed_and_chosen_but_never_guessed(tmp_p
     [
         ("MR", [0, 1, 2, 4, 5, 6, 7], "missing slices between 6.0 and 12.0 mm"),
         ("MR", [0, 1, 2, 2, 3, 4], "duplicated slices, first at 6.0 mm"),
+        ("CT", [0, 1, 2, 4, 6, 7], "missing slices between 6.0 and 12.0 mm"),
         ("CT", [0, 1, 2, 4, 5, 6, 7], "missing slices between 6.0 and 12.0 mm"),
     ],
 )
@@ -204,7 +205,9 @@ def test_files_of_two_patients_in_one_case_are_refused(tmp_path):
         case.read("ct")
 
 
-@pytest.mark.parametrize("layout", ["Doe_Jane/2020/t1", "DOE/MR", "jane doe/mr"])
+@pytest.mark.parametrize(
+    "layout", ["Doe_Jane/2020/t1", "DOE/MR", "jane doe/mr", "DoeJane/MR", "Doe/mr", "DÖ_1/MR"]
+)
 def test_an_export_is_named_from_its_series_and_not_from_the_patient(tmp_path, layout):
     write_series(MR, tmp_path / layout)
     assert [case.name[:9] for case in Cases(tmp_path)] == ["series-5-"]
@@ -237,3 +240,18 @@ def test_real_series_read_as_itk_reads_them(real_data, scan):
     assert_same(
         read(folder), Axial(sitk.GetArrayFromImage(itk).T[None].astype(np.float32), LPS @ affine).image()
     )
+
+
+def test_end_slices_that_differ_from_their_series_are_not_dropped_silently(tmp_path):
+    slices = slices_of(MR)
+    slices[-1].EchoTime = 9
+    save_all(slices, tmp_path)
+    with pytest.raises(InputError, match="2 MR series"):
+        read(tmp_path)
+
+
+def test_a_folder_called_mr_does_not_hide_the_series_beside_it(tmp_path):
+    write_series(MR, tmp_path / "MR")
+    write_series(MR * 2, tmp_path / "MR_2", SeriesNumber=6)
+    with pytest.raises(InputError, match="2 MR series"):
+        read(tmp_path)

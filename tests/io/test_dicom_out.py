@@ -188,3 +188,21 @@ def test_every_real_mr_gives_a_valid_series_that_dcm2niix_reads_back_in_place(
     at = nib.affines.apply_affine(np.linalg.inv(sct.affine) @ back.affine, inside)
     expected = ndimage.map_coordinates(sct.get_fdata(), at.T, order=1, mode="nearest")
     assert np.abs(back.get_fdata()[tuple(inside.T)] - expected).max() < 2
+
+
+def test_a_dicom_folder_that_no_result_wrote_is_never_removed(head_cases, head_run, tmp_path):
+    case = shutil.copytree(head_cases / "p0", tmp_path / "p0")
+    (case / "dicom").mkdir()
+    (case / "dicom/raw").touch()
+    settings = {"dataset_dir": case, "checkpoint": head_run / "model.pt", "output_dir": tmp_path}
+    for _ in range(2):
+        run_bundle("inference", **settings)
+    assert "is not an earlier result" in failure("inference", output_format="dicom", **settings)
+    assert (case / "dicom/raw").exists()
+
+
+def test_the_api_labels_no_second_case_with_one_identity(head_cases, head_run, tmp_path):
+    model = SyntheticCT(head_run / "model.pt", patient_id="007")
+    model.write(head_cases / "p0", tmp_path)
+    with pytest.raises(InputError, match="as one patient"):
+        model.write(head_cases / "p1", tmp_path)

@@ -42,10 +42,11 @@ class Node:
     def tend(self) -> None:
         """Take each series one step on."""
         for key in self.spool.keys():  # noqa: SIM118
+            before = self.spool.read(key)
             try:
                 self._tend(key)
             except Exception as error:  # one series must not stop the node
-                self._settle(key, "failed", reason=one_line(error))
+                self._settle(key, "failed", since=before, reason=one_line(error))
 
     def _tend(self, key: str) -> None:
         with self.spool.lock:
@@ -111,36 +112,37 @@ class Node:
             )
 
     def _deliver(self, key: str, state: SeriesState) -> None:
+        if self._send(
+            sorted((self.spool.folder / key).glob("result/*/dicom/*.dcm"))
+        ):  # the contour comes last
+            if self._settle(key, "delivered", since=state, result=state.result_uid):
+                self.spool.delete(key, "result")
+            return
+        if key not in self._next_try:
+            self.spool.audit(key, "not delivered; retrying")
+        self._next_try[key] = time.monotonic() + self.settings.retry_seconds
+
+    def _send(self, files: list[Path]) -> bool:
         peer, sender = self.settings.destination, AE(self.settings.ae_title)
         sender.connection_timeout = 10
         sender.add_requested_context(
             uid.CTImageStorage, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
         )
         sender.add_requested_context(uid.RTStructureSetStorage, uid.ImplicitVRLittleEndian)
-        files = sorted((self.spool.folder / key).glob("result/*/dicom/*.dcm"))  # the contour comes last
-        association = sender.associate(peer.host, peer.port, ae_title=peer.ae_title)
         try:
-            is_sent = (
-                bool(files)
-                and association.is_established
-                and all(association.send_c_store(file).get("Status") in _ACCEPTED for file in files)
-            )
-        except (RuntimeError, ValueError):  # the peer left, or takes only one of the two classes
-            is_sent = False
-        if is_sent:
-            association.release()
-            if self._settle(key, "delivered", since=state, result=state.result_uid):
-                self.spool.delete(key, "result")
-            return
-        association.abort()
-        if key not in self._next_try:
-            self.spool.audit(key, "not delivered; retrying")
-        self._next_try[key] = time.monotonic() + self.settings.retry_seconds
+            association = sender.associate(peer.host, peer.port, ae_title=peer.ae_title)
+            if files and all(association.send_c_store(file).get("Status") in _ACCEPTED for file in files):
+                association.release()
+                return True
+        except (OSError, RuntimeError, ValueError):  # no such host, no association, or only one class taken
+            pass
+        sender.shutdown()
+        return False
 
-    def _settle(self, key: str, status: str, *, since: SeriesState | None = None, **details: object) -> bool:
+    def _settle(self, key: str, status: str, *, since: SeriesState, **details: object) -> bool:
         """Set a status, unless more images have come ``since`` the work began."""
         with self.spool.lock:
-            if since and self.spool.read(key).changed_at != since.changed_at:
+            if self.spool.read(key).changed_at != since.changed_at:
                 return False
             with self.spool.changing(key) as state:
                 state.status = status

@@ -31,9 +31,22 @@ _STORED, _NO_ROOM, _NOT_WANTED = 0x0000, 0xA700, 0xC000
 
 
 @dataclass
+class _Delivery:
+    """What one association brings to one series."""
+
+    found: set[str]  # the images that were there before
+    aborted: set[str]  # the associations that had ended badly by then
+    brought: set[str] = field(default_factory=set)
+
+    def makes_good(self) -> set[str]:
+        """The aborts that a clean release cancels: none, if it only repeated a part of what was there."""
+        return set() if self.brought < self.found else self.aborted
+
+
+@dataclass
 class _Visit:
     token: str = field(default_factory=secrets.token_hex)
-    series: set[str] = field(default_factory=set)
+    series: dict[str, _Delivery] = field(default_factory=dict)
     refused: set[str] = field(default_factory=set)
     unstored_bytes: int = 0
 
@@ -91,18 +104,14 @@ class Receiver:
             fits &= spool.bytes_in() + len(content) <= settings.max_spool_mb * 2**20
             if key not in visit.series or not fits or spool.read(key).lost_images:
                 with spool.changing(key) as state:  # before the image, so that a crash leaves the series held
-                    # A new association takes over from those that were aborted before it.
-                    earlier = (
-                        state.unreleased
-                        if key in visit.series
-                        else self.open_tokens().intersection(state.unreleased)
-                    )
-                    state.status, state.unreleased = "receiving", sorted({*earlier, visit.token})
+                    aborted = set(state.unreleased) - self.open_tokens()
+                    visit.series.setdefault(key, _Delivery(set(spool.images(key)), aborted))
+                    state.status, state.unreleased = "receiving", sorted({*state.unreleased, visit.token})
                     state.lost_images = sorted({*state.lost_images, name} - ({name} if fits else set()))
-                visit.series.add(key)
             if not fits:
                 return self._refuse(visit, key, _NO_ROOM, "the series or the spool is over its size limit")
             spool.add_image(key, name, content)
+            visit.series[key].brought.add(name)
         return _STORED
 
     def _refuse(self, visit: _Visit, key: str, status: int, reason: str) -> Any:
@@ -114,6 +123,7 @@ class Receiver:
     def _release(self, event: Any) -> None:
         """On the request to release, so that it is on disk before the sender hears that all is well."""
         if isinstance(event.primitive, A_RELEASE) and (visit := self._visits.get(event.assoc)):
-            for key in visit.series:
+            for key, delivery in visit.series.items():
                 with self.spool.changing(key) as state:
-                    state.unreleased = [token for token in state.unreleased if token != visit.token]
+                    state.status = "receiving"
+                    state.unreleased = sorted(set(state.unreleased) - {visit.token} - delivery.makes_good())

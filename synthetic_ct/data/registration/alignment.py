@@ -21,7 +21,7 @@ def ct_contrast(ct_hu: np.ndarray) -> np.ndarray:
 
 def misalignment(mr: Axial, mr_body: np.ndarray, ct: Axial, body: Axial, uncovered: Axial) -> str | None:
     """What shows that the pair is not aligned, if anything does."""
-    covered = ~uncovered.voxels[0]
+    covered = ~uncovered.voxels[0, :, : mr.shape[1]]
     in_ct = resample(body, mr.affine, mr.shape).voxels[0] & covered & (mr_body | (mr.voxels[0] != 0))
     in_mr = mr_body & covered
     dice = (

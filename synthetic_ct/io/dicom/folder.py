@@ -170,7 +170,14 @@ def _without_localisers(found: list[Series]) -> list[Series]:
         for series in found
         if not in_three_planes(series) and not _LOCALISER.search(series.description)
     ]
-    return [series for series in found if len(series.frames) >= _FEWEST_SLICES] or found
+    stacks = [series for series in found if len(series.frames) >= _FEWEST_SLICES]
+
+    def may_belong(series: Series) -> bool:
+        """A few slices nearly parallel to a stack of their own series may be its end, and are no strays."""
+        own = (stack.frames[0].directions for stack in stacks if stack.uid == series.uid)
+        return any(np.abs(directions - series.frames[0].directions).max() < 0.2 for directions in own)
+
+    return [series for series in found if may_belong(series)] or found
 
 
 def _matches(series: Series, choice: str) -> bool:

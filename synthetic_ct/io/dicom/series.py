@@ -11,12 +11,14 @@ from monai.data import MetaTensor
 from pydicom import Dataset, dcmread
 from pydicom.pixels import pixel_array
 from pydicom.uid import ImplicitVRLittleEndian
+from scipy import ndimage
 
 from custom_transforms.axial import AIR_HU
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io.checks import LPS_TO_RAS, checked_image, checked_shape
 from synthetic_ct.io.dicom.frames import Frame
 
+_WIDEST_MM = 6.0  # so that no gap over about 10 mm is ever bridged
 _ROUNDING = 0.1  # of the slice spacing: how far scanners' rounding may move a slice
 
 
@@ -102,9 +104,11 @@ class Series:
         straight_mm = np.linspace(levels_mm[0], levels_mm[-1], len(levels_mm))
         if np.abs(levels_mm - straight_mm).max() <= _ROUNDING * gaps_mm.min():
             return levels_mm
-        # A lone wide gap is a lost file. A CT that changes its spacing keeps the new one for a while.
-        beside_mm = np.maximum(np.append(gaps_mm[1:], 0), np.append(0, gaps_mm[:-1]))
-        lost = gaps_mm > 1.8 * (beside_mm if self.modality != "MR" else gaps_mm.min())
+        # A wide gap or two are lost files. A CT that changes its spacing keeps the new one for a while.
+        lasting_mm = ndimage.grey_opening(gaps_mm, 3, mode="constant", cval=gaps_mm.min()).clip(
+            max=_WIDEST_MM
+        )
+        lost = gaps_mm > 1.8 * (gaps_mm.min() if self.modality == "MR" else lasting_mm)
         if lost.any() and self.modality != "RTDOSE":
             raise InputError(f"{self} has missing slices {between(int(lost.argmax()))}")
         if self.modality == "MR":

@@ -15,12 +15,12 @@ class InstanceNorm(nn.InstanceNorm2d):
         super().__init__(channels, affine=True)
 
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and not torch.onnx.is_in_onnx_export():
-            images = [
-                F.batch_norm(image, None, None, self.weight, self.bias, training=True)
-                for image in input.split(1)
-            ]
-            return images[0] if len(images) == 1 else torch.cat(images)
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a lone test of this)
+            if not torch.onnx.is_in_onnx_export():
+                images = [
+                    F.batch_norm(image, None, None, self.weight, self.bias, True) for image in input.split(1)
+                ]
+                return images[0] if len(images) == 1 else torch.cat(images)
         return F.instance_norm(input, weight=self.weight, bias=self.bias)
 
 

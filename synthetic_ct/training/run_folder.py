@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 #: Settings that say where and how long a run works, not what it learns. Its cases are compared by content.
 _MAY_CHANGE = {
     *("max_epochs", "max_minutes", "checkpoint_minutes", "device", "num_workers"),
-    *("bundle_root", "dataset_dir", "output_dir", "cache_dir", "imports", "_meta_"),
+    *("bundle_root", "dataset_dir", "output_dir", "cache_dir", "imports", "finalize", "_meta_"),
 }
 
 

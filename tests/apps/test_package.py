@@ -36,6 +36,7 @@ def python_without_this_project(*words, path=(), cwd):
     environment = {
         "PYTHONPATH": ":".join([*map(str, path), *map(sysconfig.get_path, ("stdlib", "purelib"))]),
         "HOME": str(cwd),
+        "OMP_NUM_THREADS": str(torch.get_num_threads()),
     }
     done = subprocess.run(
         [sys.executable, "-S", *map(str, words)],

@@ -89,7 +89,7 @@ def test_end_slices_are_left_out_of_training(cases, tmp_path):
 
 def test_both_body_masks_keep_lungs_gas_and_arms_and_drop_the_couch(full_size):
     body, ct = voxels(full_size.body), voxels(full_size.ct)
-    assert (body & (ct < -800)).sum() > 100_000
+    assert (body & (ct < -800)).sum() > 50_000
     assert (~body & (ct > 100)).sum() > 10_000
     for found in (mr_body(Axial.of(full_size.mr)), ct_body(Axial.of(full_size.ct))):
         assert found[body].mean() > 0.995

@@ -26,10 +26,10 @@ def test_a_download_becomes_a_scored_model(tmp_path, site, phantom, bundle):
                 sitk.BinaryDilate(itk, (2, 2, 0)) if role == "mask" else itk, folder / f"{role}.mha", True
             )
 
-    main(["register", str(download), str(tmp_path / "train"), *["--rigid"] * (site == "HN")])
+    main(["register", str(download), str(tmp_path / "train"), *["--rigid"] * (site == "AB")])
     (tmp_path / "test").mkdir()
     (tmp_path / "train" / folder.name).rename(tmp_path / "test" / folder.name)
-    settings = TINY | {"spacing_mm": 6.0, "max_epochs": 30}
+    settings = TINY | {"spacing_mm": 6.0, "max_epochs": 100, "batch_size": 4}
     run_bundle(
         "train",
         "tuned",

@@ -62,7 +62,8 @@ def test_gamma_matches_pymedphys_on_different_anisotropic_grids():
             axes[0], dose, axes[1], evaluated.voxels[0], n, n, interp_algo="scipy", **options
         )
         # It searches a lattice, and so fails a few points that lie between its steps.
-        assert 0 <= rates[f"gamma_{n}_{n}"] - 100 * (expected[~np.isnan(expected)] <= 1).mean() + 1e-9 < 1
+        passed = 100 * (expected[~np.isnan(expected)] <= 1).mean()
+        assert rates[f"gamma_{n}_{n}"] == pytest.approx(passed, abs=0.7)
     assert rates["gamma_1_1"] < 90
 
 

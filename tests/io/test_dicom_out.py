@@ -13,6 +13,7 @@ from custom_transforms.axial import Axial
 from custom_transforms.ct_body import outline_of
 from synthetic_ct.api import SyntheticCT
 from synthetic_ct.data import Cases
+from synthetic_ct.data.phantoms import head_phantom
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import read_volume
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, StructureSet, ct_writer, write_ct_series
@@ -49,8 +50,9 @@ def dciodvfy_errors(file):
 
 
 @pytest.fixture
-def export(tmp_path, unseen_head, head_run):
-    mr = cropped(unseen_head.mr, unseen_head.body, 20)
+def export(tmp_path, head_run):
+    head = head_phantom(100, (12, 4, 4))
+    mr = cropped(head.mr, head.body, 16)
     name = {"SpecificCharacterSet": "ISO_IR 144", "PatientName": "Иванова^Анна", "PatientPosition": "HFP"}
     write_series(mr, tmp_path / "export/Иванова/t1", **name)
     settings = {
@@ -125,9 +127,7 @@ def test_the_series_belongs_to_the_mrs_patient_and_holds_the_restored_head(expor
     assert first.RelatedSeriesSequence[0].SeriesInstanceUID == source.uid != first.SeriesInstanceUID
     assert len({each.SOPInstanceUID for each in slices}) == len(slices)
     assert (first.Manufacturer, first.KVP) == ("Acme", 140)
-    assert (
-        first.SeriesDescription == "QA REVIEW: SYNTHETIC CT - RESEARCH ONLY"
-    )  # its pixels are finer than in training
+    assert first.SeriesDescription == "QA PASS: SYNTHETIC CT - RESEARCH ONLY"
     assert synthesize.fingerprint in first.DerivationDescription
     assert first.Rows > export.mr.shape[2]
     assert np.abs(hu_of(slices) - synthesize(export.mr).sct.numpy()[0]).max() <= 1

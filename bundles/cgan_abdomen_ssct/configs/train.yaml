@@ -20,6 +20,7 @@ cache_dir: null                        # keeps prepared cases for other runs; nu
 pretrained: null                       # a model.pt whose generator is the starting point
 batch_size: 10
 learning_rate: 2.0e-4
+freeze_batch_norm_after: 1.0           # this share of the budget; 1 is never
 spacing_mm: 1.757                      # the paper's 450 mm in 256 pixels
 patch_size: [256, 256]                 # rows (front to back) and columns
 widths: [64, 128, 256, 512, 512, 512, 512, 512]  # of the U-Net's levels
@@ -102,6 +103,7 @@ train:
   inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches"}
   handlers:
     - _target_: synthetic_ct.training.Progress
+    - {_target_: synthetic_ct.training.FreezeBatchNorm, after: "@freeze_batch_norm_after"}
     - _target_: synthetic_ct.training.Validation
       validator: "@validate#evaluator"
       interval: "@val_interval"

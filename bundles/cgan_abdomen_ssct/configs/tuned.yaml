@@ -3,6 +3,7 @@ max_minutes: 60
 max_epochs: 10000
 batch_size: 8
 learning_rate: 3.0e-3
+freeze_batch_norm_after: 0.7
 spacing_mm: 1.63
 patch_size: [128, 160]
 widths: [32, 48, 64, 96, 128]
@@ -19,4 +20,3 @@ method:
   loss: "@loss"
   optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
 schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}
-+train#handlers: [{_target_: synthetic_ct.training.FreezeBatchNorm}]

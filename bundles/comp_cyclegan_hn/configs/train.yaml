@@ -20,6 +20,7 @@ cache_dir: null                        # keeps prepared cases for other runs; nu
 pretrained: null                       # a model.pt whose generator is the starting point
 batch_size: 1
 learning_rate: 2.0e-4
+freeze_batch_norm_after: 1.0           # this share of the budget; 1 is never
 spacing_mm: 1.1719                     # of the network's pixels
 patch_size: [256, 256]                 # rows (front to back) and columns
 widths: [32, 64, 128, 256, 512]        # of the generators' levels
@@ -126,6 +127,7 @@ train:
   inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches"}
   handlers:
     - _target_: synthetic_ct.training.Progress
+    - {_target_: synthetic_ct.training.FreezeBatchNorm, after: "@freeze_batch_norm_after"}
     - _target_: synthetic_ct.training.Validation
       validator: "@validate#evaluator"
       interval: "@val_interval"

@@ -3,6 +3,7 @@ max_minutes: 15
 learning_rate: 1.0e-3
 schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}
 max_epochs: 10000
+freeze_batch_norm_after: 0.7
 spacing_mm: 1.63
 patch_size: [128, 128]
 widths: [32, 64, 128, 256, 256, 256, 256]
@@ -11,4 +12,3 @@ widths: [32, 64, 128, 256, 256, 256, 256]
 augmentation:
   - {_target_: custom_transforms.RandPosed, keys: [mr, ct, uncovered], max_turn_deg: 30, max_stretch: 0.2, max_shift_mm: 25}
   - _target_: custom_transforms.RandMRContrastd
-+train#handlers: [{_target_: synthetic_ct.training.FreezeBatchNorm}]

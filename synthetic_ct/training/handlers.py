@@ -68,7 +68,7 @@ class Validation:
         self.validator = validator
         self.interval = interval
         self.max_validations = max_validations
-        self._last_epoch = 0
+        self._last_epoch = self._last_stage = 0
 
     def attach(self, trainer: Trainer) -> None:
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._validate_if_due)
@@ -76,21 +76,18 @@ class Validation:
             self.validator.add_event_handler(Events.ITERATION_COMPLETED, self._add_picture, trainer)
 
     def state_dict(self) -> dict[str, int]:
-        return {"last_epoch": self._last_epoch}
+        return {"last_epoch": self._last_epoch, "last_stage": self._last_stage}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        self._last_epoch = state["last_epoch"]
+        self._last_epoch, self._last_stage = state["last_epoch"], state["last_stage"]
 
     def _validate_if_due(self, trainer: Trainer) -> None:
         epoch, into_next = divmod(trainer.state.iteration, len(trainer.batches))
         share = trainer.share_spent
-        stage, last_stage = (
-            int(each * self.max_validations + 1e-9)
-            for each in (share, share * self._last_epoch / max(epoch, 1))
-        )
-        if share < 1 and (into_next or stage == last_stage or epoch < self._last_epoch + self.interval):
+        stage = int(share * self.max_validations + 1e-9)
+        if share < 1 and (into_next or stage == self._last_stage or epoch < self._last_epoch + self.interval):
             return
-        self._last_epoch = epoch
+        self._last_epoch, self._last_stage = epoch, stage
         self.validator.run()
         scores, folder = self.validator.state.metrics, trainer.folder
         folder.plot("validation", scores, trainer.state.iteration)

@@ -3,7 +3,8 @@ max_minutes: 15
 learning_rate: 1.0e-3
 schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}
 max_epochs: 10000
-freeze_batch_norm_after: 0.7
+# Full-range HU take long to recover from the freeze, unless the learning rate is low by then.
+freeze_batch_norm_after: $0.7 if @out_channels > 1 else 0.93
 spacing_mm: 1.63
 patch_size: [128, 128]
 widths: [32, 64, 128, 256, 256, 256, 256]

@@ -8,8 +8,6 @@ freeze_batch_norm_after: $0.7 if @out_channels > 1 else 0.93
 spacing_mm: 1.63
 patch_size: [128, 128]
 widths: [32, 64, 128, 256, 256, 256, 256]
-# Less momentum, as in pix2pix, lets the L1 loss find bone sooner.
-method#optimizer#betas: $[0.9 if @out_channels > 1 else 0.5, 0.999]
 
 # The paper names no augmentation, but without it this U-Net learns a small cohort by heart.
 augmentation:

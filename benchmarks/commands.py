@@ -5,56 +5,34 @@ Times include starting Python. It needs the dose extra.
 
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from ignite.engine import Events
+from processes import UNET, bundle_command, command, measured
 
 from custom_transforms.axial import Axial
 from custom_transforms.resampling import resample
-from synthetic_ct.apps.bundles import BUNDLES, open_workflow
+from synthetic_ct.apps.bundles import open_workflow
 from synthetic_ct.data.phantoms import abdomen_phantom
 from synthetic_ct.io import write_nifti
 
-BUNDLE = "unet_abdomen_sct"
+bundle = partial(bundle_command, UNET)
 #: 0.6 million voxels, and the paper's 6 million.
 SIZES = {"small": (6.5, 3.5, 3.5), "large": (3.0, 1.63, 1.63)}
 
 
 def measure(work: str, *words: object) -> None:
-    started = time.perf_counter()
-    command = [sys.executable, *map(str, words)]
-    # From a small process of its own, since a child inherits its parent's peak memory.
-    probe = "import os, sys; print(os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
-    done = subprocess.run([sys.executable, "-c", probe, *command], capture_output=True, text=True, check=True)
-    if "Traceback" in done.stderr or ("error: " in done.stderr and "failed its checks" not in done.stderr):
-        sys.exit(done.stderr)
-    gigabytes = int(done.stdout.split()[-1]) * 1024 / 1e9
-    print(f"{work:44} {time.perf_counter() - started:6.1f} s {gigabytes:6.2f} GB", flush=True)
-
-
-def bundle(*configs: str, **settings: object) -> list[str]:
-    files = [str(BUNDLES / BUNDLE / f"configs/{name}.yaml") for name in configs]
-    return [
-        "-m",
-        "monai.bundle",
-        "run",
-        f"--config_file={files}",
-        *(f"--{key}={value}" for key, value in settings.items()),
-    ]
-
-
-def command(*words: object) -> list[object]:
-    return ["-c", "from synthetic_ct.apps.cli import main; main()", *words]
+    seconds, gigabytes = measured(*words)
+    print(f"{work:44} {seconds:6.1f} s {gigabytes:6.2f} GB", flush=True)
 
 
 def share_waiting(cases: Path, run: Path) -> float:
     """Train a model for the other commands, and give the share of its steps' time spent waiting for data."""
     workflow = open_workflow(
-        BUNDLE, ["train", "tuned"], dataset_dir=cases, output_dir=run, max_minutes=0.5, max_validations=1
+        UNET, ["train", "tuned"], dataset_dir=cases, output_dir=run, max_minutes=0.5, max_validations=1
     )
     marks: list[float] = []
     for event in (Events.GET_BATCH_STARTED, Events.GET_BATCH_COMPLETED):

@@ -51,6 +51,8 @@ class CompactUNet(nn.Module):
         )
         self.up = nn.ModuleList(_Up(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
         self.output = OutputConv(widths[0], 4 * out_channels, 1)
+        # A channel that is blank throughout training, as the neighbours of single slices are, stays unused.
+        nn.init.zeros_(self.down.get_parameter("0.0.0.weight")[:, 1:])
 
     def forward(self, slices: Tensor) -> Tensor:
         features, skips = slices, torch.jit.annotate(list[Tensor], [])

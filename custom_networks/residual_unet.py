@@ -43,6 +43,17 @@ class ResidualUnit(nn.Module):
         return self.shortcut(features).add_(self.layers(features))
 
 
+class UpUnit(nn.Module):
+    """A residual unit on the upsampled coarse features, joined to a long skip."""
+
+    def __init__(self, coarse_channels: int, fine_channels: int) -> None:
+        super().__init__()
+        self.unit = ResidualUnit(coarse_channels + fine_channels, fine_channels)
+
+    def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        return self.unit(torch.cat([F.interpolate(coarse, scale_factor=2.0), skip], dim=1))
+
+
 class ResidualUNet(nn.Module):
     """The Comp-cycleGAN's generator. Five widths give its nine units: four down, a bridge, four up.
 
@@ -62,7 +73,7 @@ class ResidualUNet(nn.Module):
             [ResidualUnit(in_channels, widths[0])]
             + [ResidualUnit(fine, coarse, stride=2) for fine, coarse in pairwise(widths)]
         )
-        self.up = nn.ModuleList(ResidualUnit(coarse + fine, fine) for coarse, fine in pairwise(widths[::-1]))
+        self.up = nn.ModuleList(UpUnit(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
         self.output = OutputConv(widths[0], 1, 1)
 
     def forward(self, slices: Tensor) -> Tensor:
@@ -72,5 +83,5 @@ class ResidualUNet(nn.Module):
             skips.append(features)
         skips.pop()
         for unit in self.up:
-            features = unit(torch.cat([F.interpolate(features, scale_factor=2.0), skips.pop()], dim=1))
+            features = unit(features, skips.pop())
         return self.output(features)

@@ -17,11 +17,16 @@ from custom_transforms.base import Data, KeyedTransform, Keys, require_number
 
 @dataclass(kw_only=True, eq=False)
 class RandPosed(KeyedTransform, Randomizable):
-    """Mirror, turn, stretch and shift each slice, alike in every key. Pixels must be square."""
+    """Mirror, turn, stretch, shift and bend each slice, alike in every key. Pixels must be square.
+
+    Bending moves points that lie ``bend_spacing_mm`` apart by up to ``max_bend_mm`` along each axis.
+    """
 
     max_turn_deg: float = 10.0
     max_stretch: float = 0.08
     max_shift_mm: float = 4.0
+    max_bend_mm: float = 0.0
+    bend_spacing_mm: float = 40.0
     ct_keys: Sequence[str] = ("ct",)  # padded with air, not with 0
 
     def __post_init__(self) -> None:
@@ -29,25 +34,33 @@ class RandPosed(KeyedTransform, Randomizable):
         require_number("max_turn_deg", self.max_turn_deg, low=0, high=180)
         require_number("max_stretch", self.max_stretch, low=0, high=0.5)
         require_number("max_shift_mm", self.max_shift_mm, low=0)
+        require_number("bend_spacing_mm", self.bend_spacing_mm, low=5)
+        # Any more, and tissue could fold over itself.
+        require_number("max_bend_mm", self.max_bend_mm, low=0, high=self.bend_spacing_mm / 4)
 
     def __call__(self, data: Data) -> Data:
         data = dict(data)
         grid = Axial.of(data[self.first_key(data)])
-        poses = [self._pose(grid) for _ in range(grid.shape[0])]
+        sources = [self._sources(grid) for _ in range(grid.shape[0])]
+        insides = [_inside(source) for source in sources]
         for key in self.key_iterator(data):
-            data[key] = on_grid_of(
-                data[key], _warp(Axial.of(data[key]), poses, AIR_HU * (key in self.ct_keys))
-            )
+            warped = _warp(Axial.of(data[key]), sources, insides, AIR_HU * (key in self.ct_keys))
+            data[key] = on_grid_of(data[key], warped)
         return data
 
-    def _pose(self, grid: Axial) -> np.ndarray:
+    def _sources(self, grid: Axial) -> np.ndarray:
         turn = np.radians(self.R.uniform(-self.max_turn_deg, self.max_turn_deg))
         stretch = 1 + self.R.uniform(-self.max_stretch, self.max_stretch, 2)
         stretch[0] *= self.R.choice([-1, 1])
         linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * stretch
-        centre = (np.array(grid.shape[:0:-1]) - 1) / 2
-        shift = self.R.uniform(-self.max_shift_mm, self.max_shift_mm, 2) / grid.spacing_mm[:0:-1]
-        return np.column_stack([linear, centre + shift - linear @ centre])
+        size, pixel_mm = np.array(grid.shape[:0:-1]), grid.spacing_mm[1]
+        shift = self.R.uniform(-self.max_shift_mm, self.max_shift_mm, 2) / pixel_mm
+        sources = _affine_sources(grid, linear, (np.eye(2) - linear) @ (size - 1) / 2 + shift)
+        if self.max_bend_mm:
+            knots = np.ceil(size[::-1] * pixel_mm / self.bend_spacing_mm).astype(int)
+            bend = self.R.uniform(-self.max_bend_mm, self.max_bend_mm, (*knots, 2)) / pixel_mm
+            sources += cv2.resize(bend.astype(np.float32), tuple(size), interpolation=cv2.INTER_CUBIC)
+        return sources
 
 
 @dataclass(kw_only=True, eq=False)
@@ -71,8 +84,9 @@ class RandSetupErrord(KeyedTransform, Randomizable):
         for key in (key for key in self.keys if key not in data):
             angle, distance_mm = self.R.uniform(0, 2 * np.pi), self.max_shift_mm * np.sqrt(self.R.random())
             shift = distance_mm * np.array([np.cos(angle), np.sin(angle)]) / body.spacing_mm[:0:-1]
-            poses = [np.column_stack([np.eye(2), shift])] * body.shape[0]
-            data[key] = on_grid_of(data[self.body_key], _warp(body, poses, 0))
+            source, slices = _affine_sources(body, np.eye(2), shift), body.shape[0]
+            moved = _warp(body, [source] * slices, [_inside(source)] * slices, 0)
+            data[key] = on_grid_of(data[self.body_key], moved)
         return data
 
 
@@ -98,22 +112,37 @@ class RandMRContrastd(KeyedTransform, Randomizable):
             mr = Axial.of(data[key])
             gamma = float(np.exp(self.R.uniform(-self.max_gamma, self.max_gamma)))
             voxels = mr.voxels.astype(np.float32).clip(min=0) ** gamma
-            for plane in voxels[0]:
+            for planes in voxels.swapaxes(0, 1):
                 gains = np.exp(self.R.uniform(-self.max_bias, self.max_bias, (3, 3)), dtype=np.float32)
-                plane *= cv2.resize(gains, plane.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(min=0.05)
+                planes *= cv2.resize(gains, mr.shape[:0:-1], interpolation=cv2.INTER_CUBIC).clip(min=0.05)
             data[key] = on_grid_of(data[key], voxels)
         return data
 
 
-def _warp(image: Axial, poses: Sequence[np.ndarray], fill: float) -> np.ndarray:
+def _affine_sources(grid: Axial, linear: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """For each (row, column), the column and row that it is taken from."""
+    rows, columns = (np.arange(size, dtype=np.float32) for size in grid.shape[1:])
+    weights = np.column_stack([linear, offset]).tolist()
+    return cv2.merge([across * columns + (down * rows + start)[:, None] for across, down, start in weights])
+
+
+def _inside(sources: np.ndarray) -> np.ndarray:
+    rows, columns = sources.shape[:2]
+    return cv2.inRange(sources, (-0.5, -0.5), (columns - 0.5, rows - 0.5)) > 0  # type: ignore[call-overload]
+
+
+def _warp(
+    image: Axial, sources: Sequence[np.ndarray], insides: Sequence[np.ndarray], fill: float
+) -> np.ndarray:
+    """The image's edge stays sharp, as a scanner leaves it. Blended with air, it would ring like bone."""
     is_mask = image.voxels.dtype == bool
+    if is_mask and not image.voxels.any():
+        return image.voxels
     # Cubic, because a blurred CT would teach blurred bone.
-    flags = cv2.INTER_LINEAR if is_mask else cv2.INTER_CUBIC
-    planes = np.ascontiguousarray(image.voxels[0], dtype=np.float32)
-    warped = np.stack(
-        [
-            cv2.warpAffine(plane, pose, plane.shape[::-1], flags=flags, borderValue=(fill,))
-            for plane, pose in zip(planes, poses, strict=True)
-        ]
-    )[None]
-    return warped > 0.5 if is_mask else warped.clip(min=fill)
+    order = cv2.INTER_LINEAR if is_mask else cv2.INTER_CUBIC
+    warped = np.full(image.voxels.shape, fill, np.float32)
+    for planes, results in zip(np.ascontiguousarray(image.voxels, dtype=np.float32), warped, strict=True):
+        for plane, result, source, inside in zip(planes, results, sources, insides, strict=True):
+            values = cv2.remap(plane, source, None, order, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            np.copyto(result, values, where=inside)
+    return warped > 0.5 if is_mask else warped.clip(min=fill, out=warped)

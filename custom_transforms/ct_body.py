@@ -39,10 +39,17 @@ class CTBodyMaskd(KeyedTransform):
         return data
 
 
-def masked_ct(ct: Axial, body: Axial) -> Axial:
-    """Air outside the body. A hole in it is inside, since one drawn on MR may well leave out dark bone."""
+def masked_ct(ct: Axial, body: Axial, *, skin_mm: float = 0) -> Axial:
+    """Air outside the body. A hole in it is inside, since one drawn on MR may well leave out dark bone.
+
+    Within ``skin_mm`` of the body, the CT keeps its own fade into air, but nothing as dense as tissue.
+    """
     inside = np.stack([filled_to_edges((plane > 0).view(np.uint8)) for plane in body.voxels[0]])
-    return Axial(np.where(inside[None], ct.voxels.clip(min=AIR_HU), AIR_HU), ct.affine)
+    hu = ct.voxels.clip(min=AIR_HU)
+    if skin_mm:
+        hu = np.where(inside[None], hu, hu.clip(max=TISSUE_ABOVE_HU))
+        inside = np.stack([cv2.dilate(plane, disc(skin_mm, *ct.spacing_mm[1:])) for plane in inside])
+    return Axial(np.where(inside[None], hu, AIR_HU), ct.affine)
 
 
 def outline_of(sct: np.ndarray) -> np.ndarray:

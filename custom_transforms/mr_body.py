@@ -26,7 +26,9 @@ class MRBodyMaskd(KeyedTransform):
     def __call__(self, data: Data) -> Data:
         data = dict(data)
         for key in self.key_iterator(data):
-            data[f"{key}_body"] = on_grid_of(data[key], mr_body(Axial.of(data[key]))[None])
+            mr = Axial.of(data[key])
+            bodies = [mr_body(Axial(channel[None], mr.affine)) for channel in mr.voxels]
+            data[f"{key}_body"] = on_grid_of(data[key], np.stack(bodies))
         return data
 
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from custom_transforms.axial import Axial, on_grid_of
@@ -14,6 +15,11 @@ from custom_transforms.base import Data, KeyedTransform, Keys, require_number
 class _MRWindow(KeyedTransform):
     keys: Keys = ("mr",)
     top: float = 1.0
+    margin_mm: float = 0.0  # kept round the body, where a threshold may have missed dark eyes, skin or bone
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("margin_mm", self.margin_mm, low=0, high=50)
 
     @abstractmethod
     def window(self, signal: np.ndarray) -> tuple[float, float]:
@@ -28,9 +34,17 @@ class _MRWindow(KeyedTransform):
             scaled = np.subtract(Axial.of(data[key]).voxels, low, dtype=np.float32)
             scaled *= self.top / (high - low) if high > low else 0
             scaled.clip(0, self.top, out=scaled)
-            scaled *= Axial.of(data[f"{key}_body"]).voxels > 0
+            scaled *= self._kept(Axial.of(data[f"{key}_body"]))
             data[key] = on_grid_of(data[key], scaled)
         return data
+
+    def _kept(self, body: Axial) -> np.ndarray:
+        kept = np.greater(body.voxels, 0, order="C")
+        if self.margin_mm:
+            box = np.ones(2 * np.round(self.margin_mm / body.spacing_mm[1:]).astype(int) + 1, np.uint8)
+            for plane in kept.view(np.uint8).reshape(-1, *body.shape[1:]):
+                cv2.dilate(plane, box, plane)
+        return kept
 
 
 @dataclass(kw_only=True, eq=False)

@@ -6,6 +6,7 @@ call stack. No other module depends on MONAI's internals.
 
 import copy
 import difflib
+import gc
 import inspect
 import re
 import sys
@@ -73,6 +74,7 @@ def check_command() -> None:
         return
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _print_cause
+        gc.freeze()  # or each collection, and the exit, would walk through all that MONAI has imported
         _check_text_survived(sys.argv, command["override"])
     _check_ids(workflow)
     files = [str(file) for file in ensure_tuple(command["config_file"])] if command["config_file"] else []

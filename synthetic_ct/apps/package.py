@@ -60,7 +60,7 @@ def package_run(run: Path, out: Path, *, weights_url: str | None = None) -> Path
         raise InputError(f"{taken[0]} exists already; choose another folder, or delete it")
 
     source = BUNDLES / name
-    network = model_file.part("network")
+    model_file.part("network")  # refuses a network that is not ours
     configs = {
         config: ConfigParser.load_config_file(source / f"configs/{config}.yaml")
         for config in ("train", "inference", "evaluate")
@@ -84,7 +84,7 @@ def package_run(run: Path, out: Path, *, weights_url: str | None = None) -> Path
             (bundle / folder).mkdir(parents=True)
         for config, content in configs.items():
             _write_json(bundle / f"configs/{config}.json", _standing_alone(content))
-        metadata = _metadata(source, model_file, network)
+        metadata = _metadata(source, model_file)
         _write_json(bundle / "configs/metadata.json", metadata)
         for file in ("LICENSE", "configs/logging.conf"):
             shutil.copy(source / file, bundle / file)
@@ -147,7 +147,7 @@ def _standing_alone(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _metadata(source: Path, model_file: ModelFile, network: Any) -> dict[str, Any]:
+def _metadata(source: Path, model_file: ModelFile) -> dict[str, Any]:
     metadata = json.loads((source / "configs/metadata.json").read_text(encoding="utf-8"))
     versions = {name: _version(name) for name in _REQUIREMENTS}
     metadata |= {
@@ -163,9 +163,13 @@ def _metadata(source: Path, model_file: ModelFile, network: Any) -> dict[str, An
 
     formats, scale = metadata["network_data_format"], model_file.part("ct_scale")
     image, pred = formats["inputs"]["image"], formats["outputs"]["pred"]
-    image["spatial_shape"] = pred["spatial_shape"] = list(model_file.part("patches").size)
-    if network.in_channels == 2:
-        image["channel_def"]["1"] = "the body's contour, as 0 and 1"
+    patches = model_file.part("patches")
+    image["spatial_shape"] = pred["spatial_shape"] = list(patches.size)
+    others = [
+        f"the MR {distance_mm:+g} mm further up, minus channel 0" for distance_mm in patches.neighbours_mm
+    ]
+    others += ["the body's contour, as 0 and 1"] * model_file.part("with_contour")
+    image["channel_def"] |= {str(index): meaning for index, meaning in enumerate(others, 1)}
     if levels_hu := getattr(scale, "levels_hu", None):
         pred |= {
             "format": "segmentation",

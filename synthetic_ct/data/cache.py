@@ -28,8 +28,11 @@ class StoredCase:
     facts: dict[str, Any]  # all that is neither an image nor an array
     affines: dict[str, list | None]  # of each image, and None for each plain array
 
-    def load(self, slices: slice = slice(None)) -> Data:
-        """The case, with only the chosen slices of each image read from disk."""
+    def load(self, slices: slice = slice(None), mr_slices: np.ndarray | None = None) -> Data:
+        """The case, with only the chosen slices of each image read from disk.
+
+        ``mr_slices`` gives the MR several channels: it has the slice to read for each (channel, slice).
+        """
         data = {"name": self.name, **self.facts}
         for key, affine in self.affines.items():
             stored = np.load(self.folder / f"{key}.npy", mmap_mode="r")
@@ -38,7 +41,8 @@ class StoredCase:
             else:
                 to_volume = np.diag([slices.step or 1.0, 1, 1, 1])
                 to_volume[0, 3] = slices.start or 0
-                data[key] = Axial(np.array(stored[:, slices]), affine @ to_volume.astype(float)).image()
+                voxels = stored[0, mr_slices] if key == "mr" and mr_slices is not None else stored[:, slices]
+                data[key] = Axial(np.array(voxels), affine @ to_volume.astype(float)).image()
         return data
 
 

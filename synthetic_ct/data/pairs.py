@@ -32,9 +32,10 @@ class Pairs:
     needs_alignment: bool = True
     with_mask: bool = False
     patient_pattern: str | None = None
+    skin_mm: float = 0.0  # how far outside the body the CT keeps its fade into air
 
     def read(self, case: Case) -> Data:
-        pair = read_truth(case, with_mask=self.with_mask, mr=case.read("mr"))
+        pair = read_truth(case, with_mask=self.with_mask, skin_mm=self.skin_mm, mr=case.read("mr"))
         mr, ct, body, uncovered = (Axial.of(pair[key]) for key in ("mr", "ct", "body", "uncovered"))
         if problem := misalignment(mr, mr_body(mr), ct, body, uncovered):
             if self.needs_alignment:
@@ -53,7 +54,9 @@ class Pairs:
         return pair | {"patient_hashes": sorted(key for key in keys if key)}
 
 
-def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = None) -> Data:
+def read_truth(
+    case: Case, *, with_mask: bool = False, skin_mm: float = 0, mr: MetaTensor | None = None
+) -> Data:
     """Read a case whose CT is taken to be in place. If it has no MR, a blank one lies on the CT's grid.
 
     Its CT is air outside ``body``, and ``uncovered`` is what only one scan shows. ``outline`` is where to
@@ -65,7 +68,7 @@ def read_truth(case: Case, *, with_mask: bool = False, mr: MetaTensor | None = N
     body, seen = read_body(case, raw_ct), mr_body(grid)
     cut = find_cut(grid, seen)
     outline = body if mr is None or cut.slices.any() or case.find("body") else Axial(seen[None], grid.affine)
-    images = {"mr": grid, "ct": masked_ct(raw_ct, body), "body": body, "outline": outline}
+    images = {"mr": grid, "ct": masked_ct(raw_ct, body, skin_mm=skin_mm), "body": body, "outline": outline}
     images["uncovered"] = _uncovered(case, grid, raw_ct, cut)
     if with_mask and case.find("mask"):
         images |= {"mask": case.read_mask("mask", raw_ct.affine, raw_ct.shape), "raw_ct": raw_ct}

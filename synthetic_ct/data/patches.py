@@ -6,6 +6,7 @@ from itertools import product
 import cv2
 import numpy as np
 
+from custom_transforms.base import require_number
 from synthetic_ct.errors import InputError
 
 # Corners on a lattice keep a network's strides in step from slice to slice, so its output does not flicker.
@@ -19,15 +20,31 @@ class Patches:
     The body that the MR shows counts with ``room_behind_mm`` added at its back. Where that does not fit
     in one patch, patches overlap by at least half. With ``grow``, inference uses one larger patch instead,
     which is several times faster, and right for a network with no instance norm.
+
+    For each distance in ``neighbours_mm``, the network gets one more channel: how the MR differs there,
+    that far above the slice or, if it is negative, below it. With ``mirror``, inference averages each patch
+    with its left-right mirror image, which suits a network that was trained on both.
     """
 
     size: Sequence[int]
     room_behind_mm: float = 0.0
     grow: bool = False
+    neighbours_mm: Sequence[float] = ()
+    mirror: bool = False
 
     def __post_init__(self) -> None:
         if np.shape(self.size) != (2,) or any(not isinstance(n, int) or n < 1 or n % 16 for n in self.size):
             raise InputError(f"patch_size must be [rows, columns] in multiples of 16, not {self.size!r}")
+        if np.ndim(self.neighbours_mm) != 1:
+            raise InputError(f"neighbours_mm must be a list such as [-3, 3], not {self.neighbours_mm!r}")
+        for distance_mm in self.neighbours_mm:
+            require_number("each of neighbours_mm", distance_mm, low=-50, high=50)
+
+    def mr_slices(self, slices: int, slice_mm: float) -> np.ndarray:
+        """For each (channel, slice), the slice of the MR that it shows. The end slices repeat."""
+        distances_mm = np.array([0, *self.neighbours_mm])
+        steps = np.sign(distances_mm) * np.maximum(1, np.round(np.abs(distances_mm) / slice_mm))
+        return (steps.astype(int)[:, None] + np.arange(slices)).clip(0, slices - 1)
 
     def at_inference(self, body: np.ndarray, row_mm: float) -> "Patches":
         if not self.grow:
@@ -64,6 +81,12 @@ class Patches:
         patch = np.zeros((len(plane), *self.size), np.float32)
         in_slice, in_patch = self.overlap(corner, plane.shape)
         patch[in_patch] = plane[in_slice]
+        return patch
+
+    def extract_mr(self, planes: np.ndarray, corner: Sequence[int]) -> np.ndarray:
+        """As ``extract``, for the planes that ``mr_slices`` names, and any that follow them."""
+        patch = self.extract(planes, corner)
+        patch[1 : 1 + len(self.neighbours_mm)] -= patch[0]
         return patch
 
     def _extent(self, body: np.ndarray, row_mm: float) -> tuple[int, int, int, int]:

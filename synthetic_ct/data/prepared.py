@@ -37,6 +37,7 @@ class PreparedPairs(Pairs):
             self.needs_alignment,
             self.with_mask,
             self.patient_pattern,
+            self.skin_mm,
         )
 
     def _prepared(self, case: Case) -> Data:

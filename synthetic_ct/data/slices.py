@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 Sample = dict[str, np.ndarray]
 
 _COMB_SLICES = 16
-_SAMPLE_KEYS = ("mr", "complete_mr", "contour", "ct", "uncovered")
+_SAMPLE_KEYS = ("complete_mr", "contour", "ct", "uncovered")
 _MIN_SHARE_IN_CT = 0.5  # of the MR's body in a slice; less means that the CT ends there
 _MAX_SHARE_UNCOVERED = 0.02  # in a slice that counts as complete
 
@@ -99,17 +99,18 @@ class SliceDataset(PreparedPairs):
     def samples(self, comb: Comb, rng: np.random.Generator) -> list[Sample]:
         if not hasattr(self._own, "chain"):  # each thread needs random states of its own
             self._own.chain = copy.deepcopy(self._chain)
-        data = self._own.chain.set_random_state(seed=int(rng.integers(2**31)))(comb.case.load(comb.teeth))
-        body = Axial.of(data["mr_body"])
+        mr_slices = self.patches.mr_slices(*comb.case.facts["stack"])[:, comb.teeth]
+        chain = self._own.chain.set_random_state(seed=int(rng.integers(2**31)))
+        data = chain(comb.case.load(comb.teeth, mr_slices))
+        mr, body = Axial.of(data["mr"]).voxels, Axial.of(data["mr_body"])
         images = {key: Axial.of(data[key]).voxels for key in _SAMPLE_KEYS if key in data}
         samples = []
         for index in comb.slices:
             # A cut can take the whole of a small slice, which leaves nothing to centre on.
             corners = self.patches.corners(body.voxels[0, index], body.spacing_mm[1]) or [(0, 0)]
             corner = corners[rng.integers(len(corners))]
-            samples.append(
-                {key: self.patches.extract(image[:, index], corner) for key, image in images.items()}
-            )
+            sample = {key: self.patches.extract(image[:, index], corner) for key, image in images.items()}
+            samples.append(sample | {"mr": self.patches.extract_mr(mr[:, index], corner)})
         return samples
 
     def _settings(self) -> tuple:
@@ -131,6 +132,7 @@ class SliceDataset(PreparedPairs):
         if not usable.any():
             raise InputError(f"its MR and CT share no slice, besides {self.end_slices} end_slices")
         data["slices"] = np.flatnonzero(usable).tolist()
+        data["stack"] = [len(usable), float(Axial.of(data["mr"]).spacing_mm[0])]
         return self.find_head(data) if self.find_head else data
 
 

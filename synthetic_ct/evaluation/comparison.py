@@ -10,6 +10,7 @@ from custom_transforms.axial import AIR_HU, Axial, last_row
 from custom_transforms.base import Data
 from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
 from custom_transforms.cut_detection import Cut
+from custom_transforms.overlap import dice
 from custom_transforms.resampling import resample
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation import metrics
@@ -88,7 +89,7 @@ class Comparison:
         scores = {
             "mae_hu": metrics.mean_absolute_error_hu(truth, found),
             "me_hu": metrics.mean_error_hu(truth, found),
-            "bone_dice": metrics.dice(self._is_bone(truth), self._is_bone(found)),
+            "bone_dice": dice(self._is_bone(truth), self._is_bone(found)),
         }
         if self.truncated_region is not None:
             region = self.truncated_region & self.covered
@@ -97,7 +98,7 @@ class Comparison:
                 "truncated_mae_hu": metrics.mean_absolute_error_hu(
                     self.reference[in_body], self.sct[in_body]
                 ),
-                "truncated_dice": metrics.dice(in_body, restored & region),
+                "truncated_dice": dice(in_body, restored & region),
                 "truncated_msd_mm": metrics.mean_surface_distance_mm(
                     self.outline, restored, region, self.affine
                 ),

@@ -54,11 +54,6 @@ def ssim(ct: np.ndarray, sct: np.ndarray, mask: np.ndarray) -> float:
     return _mean(luminance * (2 * covariance + c2) / (variances + c2))
 
 
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    total = np.count_nonzero(first) + np.count_nonzero(second)
-    return float(2 * np.count_nonzero(first & second) / total) if total else math.nan
-
-
 def mean_surface_distance_mm(
     first: np.ndarray, second: np.ndarray, region: np.ndarray, affine: np.ndarray
 ) -> float:

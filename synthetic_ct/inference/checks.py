@@ -11,6 +11,7 @@ from custom_transforms.axial_grid import without_zeroed_back
 from custom_transforms.ct_body import outline_of
 from custom_transforms.cut_detection import find_cut
 from custom_transforms.mr_body import mr_body
+from custom_transforms.overlap import dice
 from synthetic_ct.data.profile import Profile, bone_share, contrast_distance, mr_profile, some_slices
 from synthetic_ct.inference.synthesis import Synthesis
 from synthetic_ct.io.dicom import Series
@@ -57,7 +58,7 @@ def check(mr: Axial, synthesis: Synthesis, cohort: Profile, source: Series | Non
         "unrestored_slices": restoration.unrestored_slices,
         "contrast_distance": contrast_distance(profile.pop("contrast"), cohort),
         "inverted_contrast_distance": contrast_distance(profile.pop("inverted_contrast"), cohort),
-        "outline_dice": float(2 * (outline & body).sum() / max(1, outline.sum() + body.sum())),
+        "outline_dice": dice(outline, body, if_empty=0.0),
         "bone_share": bone_share(sct),
         **profile,
     }
@@ -122,10 +123,10 @@ def _of_mr(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
 
 
 def _of_result(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
-    if (dice := figures["outline_dice"]) < _REVIEW_DICE:
+    if (overlap := figures["outline_dice"]) < _REVIEW_DICE:
         yield (
-            "fail" if dice < _FAIL_DICE else "review",
-            f"its outline disagrees with the MR's (Dice {dice:.2f})",
+            "fail" if overlap < _FAIL_DICE else "review",
+            f"its outline disagrees with the MR's (Dice {overlap:.2f})",
         )
     (low, high), share = cohort["bone_share"], figures["bone_share"]
     if not low / 3 <= share <= 2 * high:

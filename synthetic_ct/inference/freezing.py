@@ -1,6 +1,7 @@
 """Rewrite a trained network for inference: fewer passes over memory, and no bias from rounding."""
 
 import copy
+from collections.abc import Callable
 from itertools import pairwise, product
 from typing import Any
 
@@ -8,13 +9,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from synthetic_ct.inference.rewrites import is_zero_padded, rewritten
+
 _ERRORS_AVERAGE_OUT = 10**6  # in a layer with this many weights
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    is_in_processor = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return is_in_processor and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # which ONEDNN_MAX_CPU_ISA limits
 
 
 def frozen_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     """A copy with batch norms folded away and plain convolutions in ``dtype``. It cannot be trained."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    _replace_layers(network, rewritten)
     blocks = [module for module in network.modules() if type(module) is nn.Sequential]
     for block in blocks:
         for index, (conv, norm) in enumerate(pairwise(list(block))):
@@ -22,16 +33,31 @@ def frozen_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) ->
                 transpose = isinstance(conv, nn.ConvTranspose2d)
                 block[index] = fuse_conv_bn_eval(conv, norm, transpose)  # type: ignore[type-var]
                 block[index + 1] = nn.Identity()
-    use_onednn = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    for parent in list(network.modules()):
-        for name, conv in parent.named_children():
-            if _is_plain_conv(conv) and use_onednn and getattr(conv, "groups", 0) == 1:
-                setattr(parent, name, _PackedConv(conv, dtype))
-            elif _is_plain_conv(conv) and dtype != torch.float32:
-                setattr(parent, name, _ConvThenBias(conv, dtype))
+    use_onednn = device.type == "cpu" and (
+        has_native_bf16(device) or (dtype == torch.float32 and _has_avx2())
+    )
+
+    def converted(layer: nn.Module) -> nn.Module:
+        if not _is_plain_conv(layer):
+            return layer
+        if use_onednn and layer.groups == 1:
+            return _PackedConv(layer, dtype)
+        return layer if dtype == torch.float32 else _ConvThenBias(layer, dtype)
+
+    _replace_layers(network, converted)
     for block in blocks:
         _fuse_activations(block)
     return network
+
+
+def _has_avx2() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+
+
+def _replace_layers(network: nn.Module, replacement: Callable[[nn.Module], nn.Module]) -> None:
+    for parent in list(network.modules()):
+        for name, layer in parent.named_children():
+            setattr(parent, name, replacement(layer))
 
 
 def _fuse_activations(block: nn.Sequential) -> None:
@@ -47,8 +73,7 @@ def _fuse_activations(block: nn.Sequential) -> None:
 
 
 def _is_plain_conv(layer: Any) -> bool:
-    is_conv = type(layer) in (nn.Conv2d, nn.ConvTranspose2d)
-    return is_conv and layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+    return type(layer) in (nn.Conv2d, nn.ConvTranspose2d) and is_zero_padded(layer)
 
 
 def _rounded(weight: Tensor, dtype: torch.dtype) -> Tensor:
@@ -67,26 +92,25 @@ def _rounded(weight: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class _PackedConv(nn.Module):
-    """A convolution whose weights are already in oneDNN's own layout."""
+    """A convolution that keeps its weights in oneDNN's own layout."""
 
     def __init__(self, conv: Any, dtype: torch.dtype) -> None:
         super().__init__()
-        onednn, weight = torch.ops.mkldnn, _rounded(conv.weight, dtype)
+        onednn = torch.ops.mkldnn
         self.geometry: tuple = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        pack, self.convolve = onednn._reorder_convolution_weight, onednn._convolution_pointwise
+        self.pack, self.convolve = onednn._reorder_convolution_weight, onednn._convolution_pointwise
         if conv.transposed:
             self.geometry = (conv.padding, conv.output_padding, *self.geometry[1:])
-            pack, self.convolve = (
-                onednn._reorder_convolution_transpose_weight,
-                onednn._convolution_transpose_pointwise,
-            )
-        self.packed = pack(weight, *self.geometry)
-        self.bias = conv.bias
+            self.pack = onednn._reorder_convolution_transpose_weight
+            self.convolve = onednn._convolution_transpose_pointwise
+        self.weight, self.bias = _rounded(conv.weight.data, dtype), conv.bias
         self.activation: tuple[str, list[float]] = ("none", [])
 
     def forward(self, features: Tensor) -> Tensor:
-        features = features.to(self.packed.dtype, memory_format=torch.channels_last)
-        return self.convolve(features, self.packed, self.bias, *self.geometry, *self.activation, "")
+        if not self.weight.is_mkldnn:  # the best layout depends on the size of the input
+            self.weight = self.pack(self.weight, *self.geometry, features.shape)
+        features = features.to(self.weight.dtype, memory_format=torch.channels_last)
+        return self.convolve(features, self.weight, self.bias, *self.geometry, *self.activation, "")
 
 
 class _ConvThenBias(nn.Module):

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -8,6 +8,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
+from custom_transforms.axial import Axial
 from synthetic_ct.data import Patches
 from synthetic_ct.errors import InputError
 
@@ -24,9 +25,18 @@ class PatchInferer(Inferer):
             raise InputError(f"batch_size must be a whole number of at least 1, not {self.batch_size!r}")
 
     def __call__(  # type: ignore[override]
-        self, inputs: np.ndarray, network: Callable[[Tensor], Tensor], body: np.ndarray, row_mm: float
+        self, inputs: Sequence[np.ndarray], network: Callable[[Tensor], Tensor], mr_body: Axial
     ) -> np.ndarray:
-        """Map (channel, slice, row, column) to the same. What no patch covers is 0, the background."""
+        """Map the MR and any other ``inputs``, each (slice, row, column), to (channel, slice, row, column).
+
+        What no patch covers is 0, the background.
+        """
+        (mr, *others), body, (slice_mm, row_mm, _) = inputs, mr_body.voxels[0], mr_body.spacing_mm
+        mr_slices = self.patches.mr_slices(len(body), slice_mm)
+
+        def planes(index: int) -> np.ndarray:
+            return np.stack([*mr[mr_slices[:, index]], *(other[index] for other in others)])
+
         output: Any = None
         layouts = [self.patches.at_inference(plane, row_mm) for plane in body]
         for patches, indices in groupby(range(len(body)), key=layouts.__getitem__):
@@ -34,8 +44,8 @@ class PatchInferer(Inferer):
             work = [(index, corner) for index, in_slice in corners.items() for corner in in_slice]
             for start in range(0, len(work), self.batch_size):
                 batch = work[start : start + self.batch_size]
-                stacked = np.stack([patches.extract(inputs[:, index], corner) for index, corner in batch])
-                results = network(torch.from_numpy(stacked)).numpy()
+                stacked = np.stack([patches.extract_mr(planes(index), corner) for index, corner in batch])
+                results = self._predict(network, torch.from_numpy(stacked)).numpy()
                 if not np.isfinite(results).all():
                     raise InputError("the model's output is not finite")
                 if output is None:
@@ -48,6 +58,11 @@ class PatchInferer(Inferer):
         if output is None:
             raise InputError("no body was found in its MR")
         return output
+
+    def _predict(self, network: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
+        if not self.patches.mirror:
+            return network(batch)
+        return (network(batch) + network(batch.flip(-1)).flip(-1)) / 2
 
 
 def _share(patches: Patches, corner: tuple[int, ...], corners: list[tuple[int, ...]]) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from custom_networks import OutputConv
 from synthetic_ct import ranks
 from synthetic_ct.errors import InputError
-from synthetic_ct.inference.freezing import frozen_copy
+from synthetic_ct.inference.freezing import frozen_copy, has_native_bf16
 
 
 class Runtime:
@@ -28,7 +28,7 @@ class Runtime:
             return self._precision
         # Without an OutputConv, a network's result would be rounded to steps of several HU.
         safe = any(isinstance(layer, OutputConv) for layer in network.modules())
-        return "bf16" if safe and _has_native_bf16(self.device) else "fp32"
+        return "bf16" if safe and has_native_bf16(self.device) else "fp32"
 
     def autocast(self, network: nn.Module) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision(network) == "bf16")
@@ -61,12 +61,6 @@ def _device(name: str | torch.device) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"device {name!r} is not available here; try auto, cpu or cuda:0") from error
-
-
-def _has_native_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _keep_freed_memory() -> None:

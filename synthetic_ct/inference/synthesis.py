@@ -108,13 +108,10 @@ class Synthesizer:
         inputs = {"mr": mr, "contour": contour} if self.model.with_contour else {"mr": mr}
         data = Compose(self.model.preprocessing)(self.model.grid(inputs))
         body = Axial.of(data["mr_body"])
-        channels = [Axial.of(data[key]).voxels for key in inputs]
+        images = [Axial.of(data[key]).voxels[0] for key in inputs]
         if self.model.with_contour:
-            _check_contour(channels[1], body.voxels)
-        stacked = np.concatenate(channels) if len(channels) > 1 else channels[0]
-        outputs = (
-            self.inferer(stacked, network, body.voxels[0], body.spacing_mm[1]) for network in self._networks
-        )
+            _check_contour(images[1], body.voxels[0])
+        outputs = (self.inferer(images, network, body) for network in self._networks)
         if len(self._networks) == 1:
             return Axial(next(outputs), body.affine), None
 

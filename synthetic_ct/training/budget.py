@@ -25,6 +25,12 @@ class Budget:
         of_minutes = int(seconds) / 60 / self.max_minutes if self.max_minutes else 0
         return min(1.0, max(epochs / self.max_epochs, of_minutes))
 
+    def seconds_left(self, share_spent: float, seconds: float) -> float:
+        at_this_pace = seconds * (1 - share_spent) / share_spent
+        return (
+            min(at_this_pace, max(0, 60 * self.max_minutes - seconds)) if self.max_minutes else at_this_pace
+        )
+
 
 def linear_decay(share_spent: float) -> float:
     """CycleGAN's schedule: constant for the first half, then straight down to zero."""

@@ -50,7 +50,7 @@ class Progress:
         means = {name: fmean(losses) for name, losses in self._losses.items()}
         self._losses.clear()
         self._due_seconds = seconds + self.every_seconds
-        left = timedelta(seconds=round(seconds * (1 - share) / share))
+        left = timedelta(seconds=round(trainer.budget.seconds_left(share, seconds)))
         logger.info("%3.0f%%  epoch %d  %s left  %s", 100 * share, trainer.state.epoch, left, _listed(means))
         trainer.folder.plot("loss", means, trainer.state.iteration)
 

@@ -3,6 +3,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+_ITERATIONS = 5
+
 
 class ConvMuon(torch.optim.AdamW):
     """Muon for the hidden convolutions, and AdamW for all other weights.
@@ -40,11 +42,17 @@ class ConvMuon(torch.optim.AdamW):
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """Bring all singular values near 1, by the Newton–Schulz iteration of Jordan et al."""
+    """Bring all singular values near 1, by the Newton–Schulz iteration of Jordan et al.
+
+    It iterates on the Gram matrix, which for a 3 × 3 convolution is a ninth of the size.
+    """
     matrix = matrix / matrix.norm().clamp(min=1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix
+    gram = matrix @ matrix.T
+    product = torch.eye(len(gram), device=gram.device)
+    for step in range(_ITERATIONS):
+        factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        factor.diagonal().add_(3.4445)
+        product = factor @ product
+        if step < _ITERATIONS - 1:
+            gram = factor @ gram @ factor
+    return product @ matrix

@@ -4,9 +4,9 @@ import pytest
 from custom_transforms.axial import Axial
 from custom_transforms.ct_body import ct_body
 from custom_transforms.mr_body import mr_body
+from custom_transforms.overlap import dice
 from synthetic_ct.apps.bundles import open_workflow
 from synthetic_ct.data.phantoms import abdomen_phantom
-from synthetic_ct.evaluation.metrics import dice
 from synthetic_ct.inference import ModelFile
 from synthetic_ct.io import read_volume
 from tests.helpers import failure, infer, run_bundle, voxels

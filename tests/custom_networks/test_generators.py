@@ -4,6 +4,7 @@ from torch import nn
 
 from custom_networks import CompactUNet, ResidualUNet
 from custom_networks.residual_unet import InstanceNorm, ResidualUnit
+from synthetic_ct.training import ConvMuon
 
 SMALL = [lambda: ResidualUNet(widths=(4, 8)), lambda: CompactUNet(widths=(4, 8))]
 
@@ -33,3 +34,12 @@ def test_output_has_more_precision_than_bf16_under_autocast(build):
 def test_torchscript_gives_the_same_output(build):
     network, slices = build().eval(), torch.rand(2, 1, 16, 16)
     torch.testing.assert_close(torch.jit.script(network)(slices), network(slices))
+
+
+def test_channels_that_were_blank_in_training_change_nothing_in_use():
+    network, slices = CompactUNet(in_channels=3, widths=(8, 16)), torch.rand(2, 3, 16, 16)
+    blank = slices * torch.tensor([1, 0, 0]).view(3, 1, 1)
+    optimizer = ConvMuon(network.parameters(), lr=0.1)
+    network(blank).mean().backward()
+    optimizer.step()
+    assert torch.equal(network(slices), network(blank))

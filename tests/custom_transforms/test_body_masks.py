@@ -3,9 +3,9 @@ import pytest
 
 from custom_transforms import CTBodyMaskd, MRBodyMaskd
 from custom_transforms.axial import Axial
-from custom_transforms.ct_body import ct_body
+from custom_transforms.ct_body import ct_body, masked_ct
 from custom_transforms.mr_body import mr_body
-from synthetic_ct.evaluation.metrics import dice
+from custom_transforms.overlap import dice
 from synthetic_ct.io import read_ct, read_mask, read_mr
 from tests.helpers import ORIENTATIONS, axial, disc, image, stored_as, voxels
 
@@ -57,3 +57,10 @@ def test_masks_agree_with_the_outlines_of_real_patients(real_data, cohort):
         body = voxels(read_mask(case / "body.nii.gz"))
         assert dice(mr_body(Axial.of(read_mr(case / "mr.nii.gz"))), body) > 0.92
         assert dice(ct_body(Axial.of(read_ct(case / "ct.nii.gz"))), body) > 0.95
+
+
+def test_the_skin_keeps_its_fade_into_air_but_no_mask_that_lies_on_it():
+    body = disc(40)[None]
+    ct = np.where(body, 30, np.where(disc(41), -600, 200))
+    kept = masked_ct(axial(ct), axial(body), skin_mm=2).voxels[0, 0, 100, 139:143]
+    assert kept.tolist() == [30, -600, -400, -1024]

@@ -24,6 +24,15 @@ def test_the_percentile_of_the_body_becomes_one():
     assert scaled[[0, 100, 199, 200, 201]] == pytest.approx([0, 100 / 199, 1, 1, 0])
 
 
+def test_a_margin_keeps_dark_tissue_that_the_body_mask_missed():
+    mr = np.full((1, 1, 12), 10.0)
+    mr[..., :3] = 100
+    data = {"mr": image(mr, (1, 2, 2)), "mr_body": image(mr > 50, (1, 2, 2))}
+    kept = voxels(PercentileMRd(margin_mm=8)(data)["mr"]).ravel()
+    assert kept == pytest.approx([1] * 3 + [0.1] * 4 + [0] * 5)
+    assert voxels(data["mr_body"]).sum() == 3
+
+
 def test_hu_survive_scaling_and_are_clipped_to_the_ct_range():
     scale = ScaleHUd()
     scaled = scale({"ct": torch.tensor([-3024.0, -1024, 0, 3071, 9000])})["ct"]
@@ -34,10 +43,22 @@ def test_hu_survive_scaling_and_are_clipped_to_the_ct_range():
 def test_a_random_pose_moves_all_keys_together_and_pads_ct_with_air():
     body = np.stack([disc(30, centre=(80, 60))] * 4)
     data = {"mr": image(body * 1.0), "ct": image(body * 1024.0 - 1024), "body": image(body)}
-    data = RandPosed(keys=list(data)).set_random_state(0)(data)
+    data = RandPosed(keys=list(data), max_bend_mm=5).set_random_state(0)(data)
     assert (voxels(data["body"]) != body).sum() > body.sum() / 10
     assert voxels(data["ct"]) == pytest.approx(voxels(data["mr"]) * 1024 - 1024, abs=0.1)
     assert ((voxels(data["mr"]) > 0.5) != voxels(data["body"])).sum() < body.sum() / 100
+
+
+def test_bending_moves_tissue_by_about_its_limit_and_no_more():
+    rows = image(np.broadcast_to(np.arange(200.0)[:, None], (4, 200, 200)), (1, 0.5, 0.5))
+    bend = RandPosed(keys="mr", max_turn_deg=0, max_stretch=0, max_shift_mm=0, max_bend_mm=3)
+    moved = voxels(bend.set_random_state(0)({"mr": rows})["mr"]) - voxels(rows)
+    assert 2 < np.abs(moved[:, 20:-20, 20:-20]).max() / 2 < 4.5
+
+
+def test_a_body_that_meets_the_images_edge_gains_no_dense_rim_there():
+    posed = RandPosed(keys="ct").set_random_state(0)({"ct": image(np.zeros((4, 64, 64)))})
+    assert np.unique(voxels(posed["ct"])).tolist() == [-1024, 0]
 
 
 def test_random_contrast_changes_tissue_but_keeps_a_cut():

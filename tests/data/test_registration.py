@@ -12,13 +12,13 @@ from scipy.spatial.transform import Rotation
 
 from custom_transforms.axial import Axial
 from custom_transforms.ct_body import masked_ct
+from custom_transforms.overlap import dice
 from synthetic_ct.apps.cli import main
 from synthetic_ct.data import Cases, Pairs
 from synthetic_ct.data.contours import read_contour
 from synthetic_ct.data.phantoms import Phantom, abdomen_phantom, head_phantom
 from synthetic_ct.data.registration import Registration
 from synthetic_ct.errors import InputError
-from synthetic_ct.evaluation.metrics import dice
 from synthetic_ct.io import read_mask, read_volume, write_nifti
 from synthetic_ct.training import Paired
 from tests.dicom_files import FRAME, circle, read_ct_slices, write_series, write_structures

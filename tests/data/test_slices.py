@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+from monai.transforms import Compose
 
 from custom_transforms.axial import Axial
 from synthetic_ct.apps.bundles import open_workflow
@@ -147,3 +148,35 @@ def test_a_cut_through_the_shoulders_alone_leaves_the_head_complete(tmp_path):
     for case in "ab":
         phantom.write(tmp_path / "c" / case)
     assert len(batches_of(tmp_path / "c").dataset) > 15
+
+
+@pytest.mark.parametrize(("slice_mm", "expected"), [(1, [0, 2, 5, 9]), (3, [3, 4, 5, 7]), (20, [4, 4, 5, 6])])
+def test_neighbours_lie_at_their_distance_and_at_least_a_slice_away(slice_mm, expected):
+    slices = Patches(size=[16, 16], neighbours_mm=[-6, -3, 6]).mr_slices(10, slice_mm)
+    assert slices[[1, 2, 0, 3], 5].tolist() == expected
+
+
+def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
+    body = np.stack([disc(12, size=32)] * 20)
+    mr = body * (100.0 + np.arange(20).clip(max=15) ** 2)[:, None, None]
+    for case in "ab":
+        images = (mr, np.where(body, 0.0, -1000), body)
+        Phantom(*(image(voxels, (3, 4, 4)) for voxels in images)).write(tmp_path / "cases" / case)
+    settings = TINY | {"augmentation": [], "end_slices": 0, "neighbours_mm": [-6, 3], "patches#grow": False}
+    workflow = open_workflow(
+        "unet_abdomen_sct",
+        ["train", "tuned"],
+        dataset_dir=tmp_path / "cases",
+        output_dir=tmp_path,
+        **settings,
+    )
+    batches, parts = workflow.trainer.batches, workflow.parser.get_parsed_content
+    batches.dataset.prepare()
+    data = Compose(parts("preprocessing"))(parts("grid")({"mr": image(mr, (3, 4, 4))}))
+    stack = Axial.of(data["mr"]).voxels[0]
+    in_use = parts("train#inferer")([stack], lambda patches: patches, Axial.of(data["mr_body"]))[
+        ..., 16, 16
+    ].T
+    in_training = epoch(batches)["mr"][..., 32, 24].numpy()
+    assert in_use[5] == pytest.approx(np.array([125, 109 - 125, 136 - 125]) / 325)
+    assert np.unique(in_training.round(4), axis=0) == pytest.approx(np.unique(in_use.round(4), axis=0))

@@ -5,10 +5,10 @@ from scipy.spatial.transform import Rotation
 
 from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.ct_body import outline_of
+from custom_transforms.overlap import dice
 from custom_transforms.resampling import resample
 from synthetic_ct.data import Patches
-from synthetic_ct.evaluation.metrics import dice
-from synthetic_ct.inference import PatchInferer, RestoreWhereCut, Runtime, Synthesizer
+from synthetic_ct.inference import PatchInferer, RestoreWhereCut, Synthesizer
 from tests.helpers import ORIENTATIONS, axial, canonical, cropped, disc, stored_as, voxels
 
 
@@ -105,22 +105,18 @@ def test_inference_repeats_exactly_and_the_batch_size_only_rounds(
     )
 
 
-def test_folding_batch_norm_keeps_the_output_and_the_original(synthesize):
-    network, slices = synthesize.model.network.eval(), torch.rand(2, 1, 64, 48)
-    torch.testing.assert_close(Runtime(precision="fp32").frozen(network)(slices), network(slices))
-    assert any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules())
-
-
-def test_auto_keeps_a_network_without_an_fp32_output_layer_in_fp32():
-    assert Runtime().precision(torch.nn.Conv2d(1, 1, 1)) == "fp32"
-
-
 def test_overlapping_patches_blend_back_into_the_image():
     inputs = np.random.default_rng(0).random((1, 2, 70, 131), np.float32)
     inferer = PatchInferer(patches=Patches(size=[32, 48]))
-    assert inferer(inputs, lambda patches: patches, np.ones((2, 70, 131), bool), 1) == pytest.approx(
-        inputs, abs=1e-6
-    )
+    blended = inferer(inputs, lambda patches: patches, axial(np.ones((2, 70, 131), bool)))
+    assert blended == pytest.approx(inputs, abs=1e-6)
+
+
+def test_mirroring_averages_a_lopsided_network_and_leaves_each_pixel_in_place():
+    inputs = np.random.default_rng(0).random((1, 1, 16, 32), np.float32)
+    inferer, ramp = PatchInferer(patches=Patches(size=[16, 32], mirror=True)), torch.linspace(0, 2, 32)
+    averaged = inferer(inputs, lambda patches: patches * ramp, axial(np.ones((1, 16, 32), bool)))
+    assert averaged == pytest.approx(inputs, abs=1e-6)
 
 
 def test_there_is_no_image_without_weights(synthesize, cut_mr):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from custom_transforms.overlap import dice
 from synthetic_ct.errors import InputError
-from synthetic_ct.evaluation.metrics import dice
 from synthetic_ct.io.dicom import StructureSet
 from tests.dicom_files import circle, write_structures
 from tests.helpers import axial

@@ -10,6 +10,7 @@ from synthetic_ct.inference import ModelFile
 from synthetic_ct.inference.provenance import Provenance
 from synthetic_ct.training import RunFolder
 from synthetic_ct.training import trainer as trainer_module
+from synthetic_ct.training.budget import Budget
 from tests.helpers import HEAD, TINY, run_bundle
 
 
@@ -75,3 +76,8 @@ def test_pretrained_weights_are_the_starting_point(head_cases, head_run, tmp_pat
         **settings,
     )
     assert torch.equal(*(torch.load(run / "model.pt")["output.weight"] for run in (head_run, tmp_path)))
+
+
+def test_the_time_left_never_exceeds_the_minutes_left():
+    assert Budget(max_epochs=10, max_minutes=None).seconds_left(0.25, 30) == 90
+    assert Budget(max_epochs=10, max_minutes=1).seconds_left(0.25, 30) == 30

@@ -1,4 +1,4 @@
-# The published method at half the width and on smaller patches, to learn in 15 minutes on two cores.
+# The published method, narrower and on smaller patches, to learn in 15 minutes on two cores.
 max_minutes: 15
 learning_rate: 1.0e-3
 schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}
@@ -7,7 +7,7 @@ max_epochs: 10000
 freeze_batch_norm_after: $0.7 if @out_channels > 1 else 0.93
 spacing_mm: 1.63
 patch_size: [128, 128]
-widths: [32, 64, 128, 256, 256, 256, 256]
+widths: [32, 64, 128, 128, 128, 128, 128]
 discriminator_width: 16
 # In so short a run, the adversarial noise would drown an L1 loss at the published weight.
 loss_weight: $100 if @out_channels > 1 else 5000

@@ -2,11 +2,12 @@
 max_minutes: 60
 max_epochs: 10000
 batch_size: 4
-learning_rate: 3.0e-3
+learning_rate: 5.0e-3
 freeze_batch_norm_after: 0.7
 spacing_mm: 1.0
 patch_size: [256, 192]
 widths: [32, 48, 64, 96, 128]
+neighbours_mm: []  # the slices below and above that the network also sees, such as [-3, 3]
 truncation_mm: [2.0, 32.0]
 needs_alignment: true
 complete_only: false  # the CT behind a real cut is as good a target as any
@@ -21,7 +22,15 @@ truncation:
   prob: 0.8
   plane_prob: 0.5
   max_tilt_deg: 20.0
+patches:
+  _target_: synthetic_ct.data.Patches
+  size: "@patch_size"
+  room_behind_mm: "@room_behind_mm"
+  neighbours_mm: "@neighbours_mm"
+  mirror: true
+train#dataset#skin_mm: 2.0
 
+in_channels: $1 + len(@neighbours_mm) + @with_contour
 network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", widths: "@widths"}
 method:
   _target_: synthetic_ct.training.Paired

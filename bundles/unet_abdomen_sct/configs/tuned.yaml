@@ -2,18 +2,21 @@
 max_minutes: 60
 max_epochs: 10000
 batch_size: 8
-learning_rate: 3.0e-3
+learning_rate: 5.0e-3
 freeze_batch_norm_after: 0.7
 spacing_mm: 1.63
-patch_size: [128, 160]
+patch_size: [96, 96]
 widths: [32, 48, 64, 96, 128]
+neighbours_mm: [-6, -3, 3, 6]  # the slices below and above that the network also sees
 
 augmentation:
   - {_target_: custom_transforms.RandPosed, keys: [mr, ct, uncovered], max_turn_deg: 30, max_stretch: 0.2, max_shift_mm: 25}
   - _target_: custom_transforms.RandMRContrastd
-patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", grow: true}
+patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", neighbours_mm: "@neighbours_mm", grow: true, mirror: true}
+train#dataset#skin_mm: 2.0
 
-network_def: {_target_: custom_networks.CompactUNet, out_channels: "@out_channels", widths: "@widths"}
+in_channels: $1 + len(@neighbours_mm)
+network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", out_channels: "@out_channels", widths: "@widths"}
 method:
   _target_: synthetic_ct.training.Paired
   generator: "@network_def"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from custom_transforms.axial import AIR_HU, Axial
+from custom_transforms.overlap import dice
 from custom_transforms.resampling import resample
 
 _LEAST_DICE = 0.85
@@ -24,11 +25,8 @@ def misalignment(mr: Axial, mr_body: np.ndarray, ct: Axial, body: Axial, uncover
     covered = ~uncovered.voxels[0, :, : mr.shape[1]]
     in_ct = resample(body, mr.affine, mr.shape).voxels[0] & covered & (mr_body | (mr.voxels[0] != 0))
     in_mr = mr_body & covered
-    dice = (
-        2 * np.count_nonzero(in_mr & in_ct) / max(1, int(np.count_nonzero(in_mr) + np.count_nonzero(in_ct)))
-    )
-    if dice < _LEAST_DICE:
-        return f"their bodies overlap with a Dice of only {dice:.2f}"
+    if (overlap := dice(in_mr, in_ct, if_empty=0.0)) < _LEAST_DICE:
+        return f"their bodies overlap with a Dice of only {overlap:.2f}"
 
     # Outlines say nothing where the body fills the image, so ask too whether a shift would fit better.
     everywhere = np.flatnonzero(in_mr)

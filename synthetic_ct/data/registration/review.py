@@ -9,6 +9,7 @@ from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.morphology import disc
 from custom_transforms.mr_body import tissue_threshold
+from custom_transforms.overlap import dice
 from synthetic_ct.data.registration.solver import Registration
 
 _LEAST_DICE = 0.93
@@ -42,7 +43,7 @@ class RegisteredPair:
     ) -> dict[str, float | str]:
         both = ~uncovered & ~self.behind_cut
         in_mr, in_ct = self.mr_body & both, self.body & both
-        dice = 2 * (in_mr & in_ct).sum() / max(1, in_mr.sum() + in_ct.sum())
+        body_dice = dice(in_mr, in_ct, if_empty=0.0)
         mr, threshold = self.grid.voxels[0], tissue_threshold(self.grid.voxels[0])
         gas_in_ct = (self.ct < TISSUE_ABOVE_HU) & (mr > 2.5 * threshold)
         gas_in_mr = (np.abs(self.ct) < 150) & (mr < threshold)
@@ -50,7 +51,7 @@ class RegisteredPair:
             self._regions((gas_in_ct | gas_in_mr) & in_mr & in_ct).sum() * self.grid.spacing_mm.prod() / 1000
         )
         doubts = {
-            "the outlines differ": dice < _LEAST_DICE,
+            "the outlines differ": body_dice < _LEAST_DICE,
             "the images have little in common": registration.mutual_information < _LEAST_INFORMATION,
             "a large deformation": registration.warp_mm > _LARGEST_WARP_MM,
             "the CT covers under half of the MR": in_mr.sum() < 0.5 * self.mr_body.sum(),
@@ -58,7 +59,7 @@ class RegisteredPair:
             "gas or a signal void in one scan only": gas_ml > _GAS_ML,
         }
         figures = {
-            "body_dice": dice,
+            "body_dice": body_dice,
             "mutual_information": registration.mutual_information,
             "shift_mm": registration.shift_mm,
             "turn_deg": registration.turn_deg,

@@ -1,0 +1,116 @@
+"""Train and score the papers' variants, and our recipe beside MONAI's DynUNet.
+
+DATA holds heads/ and limbs/, each with train/ and test/ cases. The same command carries on where it stopped.
+OUT gets a folder for each model, and one with the tables of each comparison.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from processes import CGAN, HEAD, UNET, bundle_command, command
+
+from synthetic_ct.inference import Runtime
+from synthetic_ct.inference.freezing import has_native_bf16
+
+DYNUNET = Path(__file__).resolve().with_name("dynunet.yaml")
+
+
+@dataclass(frozen=True)
+class Model:
+    bundle: str
+    overlays: tuple[str | Path, ...]
+    minutes: float = 30
+
+    @property
+    def cohort(self) -> str:
+        return "heads" if self.bundle == HEAD else "limbs"
+
+
+COMPARISONS = {
+    "head_paper": {
+        "cyclegan_trunc": Model(HEAD, ("cpu", "cyclegan_trunc")),
+        "comp_cyclegan": Model(HEAD, ("cpu",)),
+        "comp_cyclegan_contour": Model(HEAD, ("cpu", "contour")),
+        "cyclegan_full": Model(HEAD, ("cpu", "cyclegan_full")),
+    },
+    "full_range": {"unet": Model(UNET, ("cpu",), 15), "cgan": Model(CGAN, ("cpu", "continuous"), 15)},
+    "six_levels": {
+        "unet_six_levels": Model(UNET, ("cpu", "simplified"), 15),
+        "cgan_six_levels": Model(CGAN, ("cpu",), 15),
+    },
+    "tuned_heads": {
+        "heads_tuned": Model(HEAD, ("tuned",)),
+        "heads_tuned_contour": Model(HEAD, ("tuned", "contour")),
+        "heads_dynunet": Model(HEAD, ("tuned", DYNUNET)),
+    },
+    "tuned_limbs": {"limbs_tuned": Model(UNET, ("tuned",)), "limbs_dynunet": Model(UNET, ("tuned", DYNUNET))},
+}
+MODELS = {name: model for models in COMPARISONS.values() for name, model in models.items()}
+
+
+def train_and_score(name: str, data: Path, out: Path, minutes: float | None, threads: int) -> bool:
+    model, folder = MODELS[name], out / name
+    cases, weights, summary = data / model.cohort, folder / "run/model.pt", folder / "summary.json"
+    own = [overlay for overlay in model.overlays if isinstance(overlay, Path)]
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def run(*configs: str | Path, **settings: object) -> bool:
+        with (folder / "log.txt").open("a") as log:
+            words = [sys.executable, *bundle_command(model.bundle, *configs, **settings)]
+            environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+            return subprocess.run(words, stdout=log, stderr=log, env=environment, check=False).returncode == 0
+
+    # Left to itself, a network that is not ours would train in fp32, and get half as many steps.
+    precision = {"precision": "bf16"} if own and has_native_bf16(Runtime().device) else {}
+    is_done = run(
+        "train",
+        *model.overlays,
+        dataset_dir=cases / "train",
+        output_dir=weights.parent,
+        max_minutes=minutes or model.minutes,
+        **precision,
+    )
+    if is_done and not (summary.exists() and summary.stat().st_mtime > weights.stat().st_mtime):
+        is_done = run("evaluate", *own, dataset_dir=cases / "test", checkpoint=weights, output_dir=folder)
+    print(f"{name}: {'scored' if is_done else 'stopped'}; see {folder / 'log.txt'}", flush=True)
+    return is_done
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA", type=lambda text: Path(text).resolve())
+    parser.add_argument("out", metavar="OUT", type=lambda text: Path(text).resolve())
+    parser.add_argument(
+        "--only", nargs="+", choices=[*COMPARISONS, *MODELS], metavar="NAME", help="of %(choices)s"
+    )
+    parser.add_argument("--minutes", type=float, help="for each model, instead of 15 or 30")
+    parser.add_argument("--jobs", type=int, default=1, help="models at a time, which share out the cores")
+    parser.add_argument("--threads", type=int, help="for each model (default: its share of the cores)")
+    arguments = parser.parse_args()
+    chosen = dict.fromkeys(
+        name for each in arguments.only or MODELS for name in COMPARISONS.get(each, [each])
+    )
+    threads = arguments.threads or max(1, (os.cpu_count() or 1) // arguments.jobs)
+
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        settings = arguments.data, arguments.out, arguments.minutes, threads
+        try:
+            outcomes = list(pool.map(lambda name: train_and_score(name, *settings), chosen))
+        except KeyboardInterrupt:  # the running models have had it too, and are saving
+            pool.shutdown(cancel_futures=True)
+            sys.exit("Stopped; the same command carries on")
+    for comparison, models in COMPARISONS.items():
+        scored = [arguments.out / name for name in models if (arguments.out / name / "summary.json").exists()]
+        if len(scored) > 1 and chosen.keys() & models:
+            words = command("compare", arguments.out / comparison, *scored)
+            subprocess.run([sys.executable, *words], check=True)
+    sys.exit(not all(outcomes))
+
+
+if __name__ == "__main__":
+    main()

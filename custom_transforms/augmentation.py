@@ -128,7 +128,7 @@ def _affine_sources(grid: Axial, linear: np.ndarray, offset: np.ndarray) -> np.n
 
 def _inside(sources: np.ndarray) -> np.ndarray:
     rows, columns = sources.shape[:2]
-    return cv2.inRange(sources, (-0.5, -0.5), (columns - 0.5, rows - 0.5)) > 0  # type: ignore[call-overload]
+    return cv2.inRange(sources, (-0.5, -0.5), (columns - 0.5, rows - 0.5)) > 0
 
 
 def _warp(
@@ -143,6 +143,6 @@ def _warp(
     warped = np.full(image.voxels.shape, fill, np.float32)
     for planes, results in zip(np.ascontiguousarray(image.voxels, dtype=np.float32), warped, strict=True):
         for plane, result, source, inside in zip(planes, results, sources, insides, strict=True):
-            values = cv2.remap(plane, source, None, order, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            values = cv2.remap(plane, source, None, order, borderMode=cv2.BORDER_REPLICATE)
             np.copyto(result, values, where=inside)
     return warped > 0.5 if is_mask else warped.clip(min=fill, out=warped)

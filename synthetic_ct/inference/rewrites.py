@@ -36,7 +36,7 @@ class _SplitUpUnit(nn.Module):
         )
         # Upsampling repeats each pixel 2 × 2 times, so the 3 × 3 taps that meet one pixel can be summed.
         summed = F.avg_pool2d(F.pad(coarse, (1, 1, 1, 1)), 2, stride=1, divisor_override=1)
-        self.coarse = nn.ConvTranspose2d(*split, 4, stride=2, padding=1, bias=False, device="meta")
+        self.coarse = nn.ConvTranspose2d(split[0], split[1], 4, 2, padding=1, bias=False, device="meta")
         self.coarse.weight = nn.Parameter(summed.flip(2, 3).transpose(0, 1).contiguous(), False)
         self.fine = _conv(fine)
         self.coarse_shortcut, self.fine_shortcut = _conv(coarse_shortcut), _conv(fine_shortcut, shortcut.bias)

@@ -50,7 +50,7 @@ def test_a_random_pose_moves_all_keys_together_and_pads_ct_with_air():
 
 
 def test_bending_moves_tissue_by_about_its_limit_and_no_more():
-    rows = image(np.broadcast_to(np.arange(200.0)[:, None], (4, 200, 200)), (1, 0.5, 0.5))
+    rows = image(np.indices((4, 200, 200), float)[1], (1, 0.5, 0.5))
     bend = RandPosed(keys="mr", max_turn_deg=0, max_stretch=0, max_shift_mm=0, max_bend_mm=3)
     moved = voxels(bend.set_random_state(0)({"mr": rows})["mr"]) - voxels(rows)
     assert 2 < np.abs(moved[:, 20:-20, 20:-20]).max() / 2 < 4.5

@@ -160,9 +160,9 @@ def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
     body = np.stack([disc(12, size=32)] * 20)
     mr = body * (100.0 + np.arange(20).clip(max=15) ** 2)[:, None, None]
     for case in "ab":
-        images = (mr, np.where(body, 0.0, -1000), body)
+        images = (mr, np.where(body, mr - 100, -1000), body)
         Phantom(*(image(voxels, (3, 4, 4)) for voxels in images)).write(tmp_path / "cases" / case)
-    settings = TINY | {"augmentation": [], "end_slices": 0, "neighbours_mm": [-6, 3], "patches#grow": False}
+    settings = TINY | {"augmentation": [], "end_slices": 0, "neighbours_mm": [-6, 3], "batch_size": 4}
     workflow = open_workflow(
         "unet_abdomen_sct",
         ["train", "tuned"],
@@ -171,12 +171,10 @@ def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
         **settings,
     )
     batches, parts = workflow.trainer.batches, workflow.parser.get_parsed_content
-    batches.dataset.prepare()
+    assert batches.dataset.prepare() == []
     data = Compose(parts("preprocessing"))(parts("grid")({"mr": image(mr, (3, 4, 4))}))
-    stack = Axial.of(data["mr"]).voxels[0]
-    in_use = parts("train#inferer")([stack], lambda patches: patches, Axial.of(data["mr_body"]))[
-        ..., 16, 16
-    ].T
+    stack, body = Axial.of(data["mr"]).voxels[0], Axial.of(data["mr_body"])
+    in_use = parts("train#inferer")([stack], lambda patches: patches, body)[..., 16, 16].T
     in_training = epoch(batches)["mr"][..., 32, 24].numpy()
     assert in_use[5] == pytest.approx(np.array([125, 109 - 125, 136 - 125]) / 325)
     assert np.unique(in_training.round(4), axis=0) == pytest.approx(np.unique(in_use.round(4), axis=0))

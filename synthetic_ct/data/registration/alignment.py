@@ -1,10 +1,12 @@
 """A quick test of whether a pair is plainly not aligned."""
 
 import numpy as np
+import torch
 
 from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.overlap import dice
 from custom_transforms.resampling import resample
+from synthetic_ct.data.registration.information import mutual_information
 
 _LEAST_DICE = 0.85
 _SHIFTS_MM = (-24, -12, 12, 24)
@@ -41,12 +43,10 @@ def misalignment(mr: Axial, mr_body: np.ndarray, ct: Axial, body: Axial, uncover
         inside = ((at >= 0) & (at < np.array(ct.shape)[:, None])).all(axis=0)
         hu = np.full(_POINTS, AIR_HU, np.float32)
         hu[inside] = ct.voxels[0][tuple(at[:, inside])]
-        counts = np.bincount(
-            mr_bins * _BINS + (ct_contrast(hu) * (_BINS - 1)).round().astype(int), minlength=_BINS**2
+        ct_bins = (ct_contrast(hu) * (_BINS - 1)).round()
+        return float(
+            mutual_information(*torch.tensor(np.array([mr_bins, ct_bins]) / (_BINS - 1)), bins=_BINS)
         )
-        joint = counts.reshape(_BINS, _BINS) / _POINTS
-        apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))
-        return float((joint[joint > 0] * np.log(joint[joint > 0] / apart[joint > 0])).sum())
 
     shifts = [size * axis for axis in np.eye(3) for size in _SHIFTS_MM]
     best = max(shifts, key=information)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 import torch
-from monai.losses import GlobalMutualInformationLoss
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -21,6 +20,7 @@ from custom_transforms.mr_body import mr_body
 from custom_transforms.resampling import resample
 from custom_transforms.sampling import Sampler, points_of
 from synthetic_ct.data.registration.alignment import ct_contrast
+from synthetic_ct.data.registration.information import mutual_information
 from synthetic_ct.errors import InputError
 
 _COARSE_MM, _FINE_MM = 5.0, 1.5
@@ -29,6 +29,7 @@ _LEVER_MM = 80.0  # a turn is counted as the distance that it moves a point this
 _START_STEP_MM = 12.0
 _KNOT_MM = 12.0
 _STIFFNESS = 0.6
+_BINS = 20
 
 
 class _Level:
@@ -55,7 +56,6 @@ class _Level:
         self._jitter_mm = torch.tensor(
             np.abs(mr.affine[:3, :3]).sum(axis=1) * (np.array(mr.shape)[::-1] > 1)
         ).float()
-        self._loss = GlobalMutualInformationLoss(num_bins=24)
         self._random = torch.Generator().manual_seed(0)
 
     def draw(self, count: int) -> Tensor:
@@ -68,10 +68,8 @@ class _Level:
         covered = self.ct.covers(in_ct)
         if covered.sum() < 100:
             return in_ct.sum() * 0
-        return (
-            -self._loss(self.ct(in_ct[covered])[None], self.mr(in_mr[covered])[None])
-            * covered.float().mean().sqrt()
-        )
+        shared = mutual_information(self.ct(in_ct)[0, covered], self.mr(in_mr)[0, covered], bins=_BINS)
+        return shared * covered.float().mean().sqrt()
 
 
 class Registration:

@@ -18,6 +18,8 @@ from synthetic_ct.inference import Runtime
 from synthetic_ct.inference.freezing import has_native_bf16
 
 DYNUNET = Path(__file__).resolve().with_name("dynunet.yaml")
+# The recipe is chosen already, so it holds out few patients, and keeps its last weights.
+CHOSEN_RECIPE = {"num_folds": 20, "max_validations": 1}
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,16 @@ def train_and_score(name: str, data: Path, out: Path, minutes: float | None, thr
             environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
             return subprocess.run(words, stdout=log, stderr=log, env=environment, check=False).returncode == 0
 
-    # Left to itself, a network that is not ours would train in fp32, and get half as many steps.
-    precision = {"precision": "bf16"} if own and has_native_bf16(Runtime().device) else {}
+    extra: dict[str, object] = dict(CHOSEN_RECIPE) if "tuned" in model.overlays else {}
+    if own and has_native_bf16(Runtime().device):
+        extra["precision"] = "bf16"  # left to itself, a network that is not ours would get half as many steps
     is_done = run(
         "train",
         *model.overlays,
         dataset_dir=cases / "train",
         output_dir=weights.parent,
         max_minutes=minutes or model.minutes,
-        **precision,
+        **extra,
     )
     if is_done and not (summary.exists() and summary.stat().st_mtime > weights.stat().st_mtime):
         is_done = run("evaluate", *own, dataset_dir=cases / "test", checkpoint=weights, output_dir=folder)

@@ -10,8 +10,16 @@ widths: [32, 48, 64, 96, 128]
 neighbours_mm: [-6, -3, 3, 6]  # the slices below and above that the network also sees
 
 augmentation:
-  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, uncovered], max_turn_deg: 30, max_stretch: 0.2, max_shift_mm: 25}
+  - _target_: custom_transforms.RandPosed
+    keys: [mr, ct, uncovered]
+    max_turn_deg: 30
+    max_stretch: 0.2
+    max_shift_mm: 25
+    max_bend_mm: 6
   - _target_: custom_transforms.RandMRContrastd
+preprocessing:
+  - _target_: custom_transforms.MRBodyMaskd
+  - {_target_: custom_transforms.PercentileMRd, percentile: 99.5, margin_mm: 20.0}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", neighbours_mm: "@neighbours_mm", grow: true, mirror: true}
 train#dataset#skin_mm: 2.0
 

@@ -13,7 +13,12 @@ needs_alignment: true
 complete_only: false  # the CT behind a real cut is as good a target as any
 
 augmentation:
-  - {_target_: custom_transforms.RandPosed, keys: [mr, ct, body, contour, uncovered], allow_missing_keys: true}
+  - _target_: custom_transforms.RandPosed
+    keys: [mr, ct, body, contour, uncovered]
+    allow_missing_keys: true
+    max_turn_deg: 15
+    max_stretch: 0.12
+    max_bend_mm: 5
   - _target_: custom_transforms.RandMRContrastd
 keep_complete_mr: null
 truncation:
@@ -22,6 +27,9 @@ truncation:
   prob: 0.8
   plane_prob: 0.5
   max_tilt_deg: 20.0
+preprocessing:
+  - _target_: custom_transforms.MRBodyMaskd
+  - {_target_: custom_transforms.PercentileMRd, percentile: 99.5, top: 2.0, margin_mm: 20.0}
 patches:
   _target_: synthetic_ct.data.Patches
   size: "@patch_size"

@@ -12,7 +12,9 @@ from custom_transforms.base import Data, KeyedTransform, Keys, require_number
 
 
 @dataclass(kw_only=True, eq=False)
-class _MRWindow(KeyedTransform):
+class MRWindow(KeyedTransform):
+    """Map a range of signals to [0, ``top``], and zero what is over ``margin_mm`` from ``<key>_body``."""
+
     keys: Keys = ("mr",)
     top: float = 1.0
     margin_mm: float = 0.0  # kept round the body, where a threshold may have missed dark eyes, skin or bone
@@ -24,6 +26,9 @@ class _MRWindow(KeyedTransform):
     @abstractmethod
     def window(self, signal: np.ndarray) -> tuple[float, float]:
         """The signals that become 0 and ``top``."""
+
+    @abstractmethod
+    def window_in_words(self) -> str: ...
 
     def __call__(self, data: Data) -> Data:
         data = dict(data)
@@ -48,8 +53,8 @@ class _MRWindow(KeyedTransform):
 
 
 @dataclass(kw_only=True, eq=False)
-class ZScoreMRd(_MRWindow):
-    """Z-score within ``<key>_body``, map ``z_range`` to [0, ``top``], and zero what is outside the body.
+class ZScoreMRd(MRWindow):
+    """Z-score within ``<key>_body``, and map ``z_range`` to [0, ``top``].
 
     The first key gives the statistics for all, so a complete MR can be scaled as its truncated form is.
 
@@ -70,10 +75,13 @@ class ZScoreMRd(_MRWindow):
         mean, deviation = float(signal.mean()), float(signal.std())
         return mean + self.z_range[0] * deviation, mean + self.z_range[1] * deviation
 
+    def window_in_words(self) -> str:
+        return f"the body's z-scores from {self.z_range[0]:g} to {self.z_range[1]:g}"
+
 
 @dataclass(kw_only=True, eq=False)
-class PercentileMRd(_MRWindow):
-    """Map 0 to 0 and a percentile of ``<key>_body`` to ``top``, and zero what is outside the body."""
+class PercentileMRd(MRWindow):
+    """Map 0 to 0 and a percentile of ``<key>_body`` to ``top``."""
 
     percentile: float = 99.5
 
@@ -83,3 +91,6 @@ class PercentileMRd(_MRWindow):
 
     def window(self, signal: np.ndarray) -> tuple[float, float]:
         return 0.0, float(np.percentile(signal, self.percentile))
+
+    def window_in_words(self) -> str:
+        return f"0 to the body's percentile {self.percentile:g}"

@@ -14,6 +14,7 @@ import torch
 import yaml
 from monai.bundle import ConfigParser
 
+from custom_transforms.mr_intensity import MRWindow
 from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
 from synthetic_ct.apps.model_card import model_card
 from synthetic_ct.errors import InputError
@@ -165,6 +166,12 @@ def _metadata(source: Path, model_file: ModelFile) -> dict[str, Any]:
     image, pred = formats["inputs"]["image"], formats["outputs"]["pred"]
     patches = model_file.part("patches")
     image["spatial_shape"] = pred["spatial_shape"] = list(patches.size)
+    for step in model_file.part("preprocessing"):
+        if isinstance(step, MRWindow):
+            meaning = f"axial MR, with {step.window_in_words()} mapped to 0 to {step.top:g}"
+            image |= {"value_range": [0, step.top], "channel_def": {"0": meaning}}
+    if patches.neighbours_mm:
+        image["value_range"][0] = -image["value_range"][1]
     others = [
         f"the MR {distance_mm:+g} mm further up, minus channel 0" for distance_mm in patches.neighbours_mm
     ]

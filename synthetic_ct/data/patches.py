@@ -43,7 +43,8 @@ class Patches:
     def mr_slices(self, slices: int, slice_mm: float) -> np.ndarray:
         """For each (channel, slice), the slice of the MR that it shows. The end slices repeat."""
         distances_mm = np.array([0, *self.neighbours_mm])
-        steps = np.sign(distances_mm) * np.maximum(1, np.round(np.abs(distances_mm) / slice_mm))
+        # Rounding twice keeps a header's last digits from deciding ties, such as 3 mm in slices of 2 mm.
+        steps = np.sign(distances_mm) * np.maximum(1, (np.abs(distances_mm) / slice_mm).round(2).round())
         return (steps.astype(int)[:, None] + np.arange(slices)).clip(0, slices - 1)
 
     def at_inference(self, body: np.ndarray, row_mm: float) -> "Patches":

@@ -94,3 +94,12 @@ def test_both_body_masks_keep_lungs_gas_and_arms_and_drop_the_couch(full_size):
     for found in (mr_body(Axial.of(full_size.mr)), ct_body(Axial.of(full_size.ct))):
         assert found[body].mean() > 0.995
         assert dice(found, body) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("bundle", "overlays", "skin_mm"),
+    [(UNET, [], 2), (UNET, ["simplified"], 0), (CGAN, [], 0), (CGAN, ["continuous"], 2)],
+)
+def test_only_full_range_targets_keep_the_skins_fade(cases, tmp_path, bundle, overlays, skin_mm):
+    workflow = open_workflow(bundle, ["train", "tuned", *overlays], dataset_dir=cases, output_dir=tmp_path)
+    assert workflow.trainer.batches.dataset.skin_mm == skin_mm

@@ -156,6 +156,12 @@ def test_neighbours_lie_at_their_distance_and_at_least_a_slice_away(slice_mm, ex
     assert slices[[1, 2, 0, 3], 5].tolist() == expected
 
 
+@pytest.mark.parametrize("slice_mm", [2, 4])
+def test_the_last_digits_of_a_header_do_not_choose_the_neighbours(slice_mm):
+    patches = Patches(size=[16, 16], neighbours_mm=[-6, -3, 3, 6])
+    assert np.array_equal(*(patches.mr_slices(10, slice_mm + error) for error in (-1e-5, 1e-5)))
+
+
 def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
     body = np.stack([disc(12, size=32)] * 20)
     mr = body * (100.0 + np.arange(20).clip(max=15) ** 2)[:, None, None]

@@ -55,6 +55,7 @@ class SyntheticCT:
         self._runner.synthesizer.load(model_file)
         self._written: set[Path | None] = set()
         self.series: str | int | None = self._choices["series"]
+        self.needs_contour: bool = self._runner.synthesizer.model.with_contour
 
     def synthesize(
         self, mr: str | Path | MetaTensor, *, contour: MetaTensor | None = None

@@ -1,5 +1,6 @@
 """The node on loopback, with DCMTK as the scanner and pynetdicom as the planning system."""
 
+import errno
 import json
 import socket
 import subprocess
@@ -10,10 +11,12 @@ import pytest
 from pydicom import uid
 from pynetdicom import AE, evt
 
-from synthetic_ct.api import SyntheticCT
+from synthetic_ct.api import InputError, SyntheticCT
 from synthetic_ct.apps.node.node import Node
 from synthetic_ct.apps.node.settings import NodeSettings, Peer
+from synthetic_ct.apps.node.spool import Spool
 from synthetic_ct.data.phantoms import head_phantom
+from synthetic_ct.inference.writer import ResultWriter
 from tests.dicom_files import write_series
 from tests.helpers import tool
 
@@ -129,9 +132,10 @@ def test_a_series_may_come_in_several_associations_within_the_quiet_period(clini
         (slice(None), ["--abort"], {}, {}, "aborted"),
         (slice(0, 25, 24), [], {"ImagesInAcquisition": 25}, {}, "2 of the 25"),
         (slice(20), [], {}, {"min_extent_mm": 280}, "span 240 mm"),
-        (slice(None), [], {}, {"max_series_mb": 0.25}, ""),
+        (slice(None), [], {}, {"max_series_mb": 0.25}, "refused for their size"),
+        (slice(None), [], {}, {"max_spool_mb": 0.25}, "refused for their size"),
     ],
-    ids=["aborted", "header count", "extent", "size"],
+    ids=["aborted", "header count", "extent", "series size", "spool size"],
 )
 def test_a_series_that_may_be_incomplete_is_held(clinic, kept, options, attributes, settings, reason):
     clinic.restart(**settings)
@@ -161,7 +165,9 @@ def test_late_slices_supersede_the_result_but_alone_they_make_none(clinic):
     assert "SUPERSEDES" in second.SeriesDescription
     assert first.SeriesInstanceUID in second.DerivationDescription
     clinic.send(files[15:])
-    assert "send the whole series again" in clinic.settle()[-1]["reason"]
+    held = clinic.settle()[-1]
+    assert "send the whole series again" in held["reason"]
+    assert held["not_superseded"] == second.SeriesInstanceUID
 
 
 def test_delivery_is_retried_across_a_restart_with_the_same_series(clinic):
@@ -242,3 +248,41 @@ def test_a_destination_whose_name_does_not_resolve_is_retried(clinic, monkeypatc
         patch.setattr(AE, "associate", unresolved)
         assert clinic.settle()[-1]["event"] == "not delivered; retrying"
     assert clinic.settle()[-1]["event"] == "delivered"
+
+
+@pytest.mark.parametrize("fault", [MemoryError(), OSError(errno.ENOSPC, "No space left on device")])
+def test_a_fault_of_the_machine_neither_fails_a_series_nor_stops_the_node(clinic, monkeypatch, fault):
+    def raising(*_, **__):
+        raise fault
+
+    clinic.send(clinic.scan())
+    with monkeypatch.context() as patch:
+        patch.setattr(ResultWriter, "__call__", raising)
+        if isinstance(fault, OSError):
+            patch.setattr(Spool, "audit", raising)
+        clinic.settle()
+    assert not clinic.received
+    assert clinic.settle()[-1]["event"] == "delivered"
+
+
+def test_an_undelivered_series_is_tried_once_more_before_it_expires(clinic):
+    clinic.status = 0xA700
+    clinic.send(clinic.scan())
+    clinic.settle()
+    clinic.restart(keep_hours=0)
+    assert [line["event"] for line in clinic.settle()[2:]] == ["not delivered; retrying", "deleted"]
+    assert not clinic.stored()
+
+
+def test_a_failed_series_is_sent_when_that_is_allowed_and_says_so(clinic, head_run):
+    clinic.model = SyntheticCT(head_run / "model.pt", output_format="dicom", allow_failed=True)
+    clinic.restart()
+    clinic.send(clinic.scan(inverted=True))
+    assert clinic.settle()[-1]["event"] == "delivered"
+    assert clinic.received[0].SeriesDescription.startswith("QA FAIL")
+
+
+def test_a_model_that_needs_a_contour_is_refused_at_the_start(clinic, monkeypatch):
+    monkeypatch.setattr(clinic.model, "needs_contour", True)
+    with pytest.raises(InputError, match="needs a contour"):
+        Node(clinic.model, clinic.settings)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from synthetic_ct.api import SyntheticCT
 from synthetic_ct.apps.node.receiver import Receiver
 from synthetic_ct.apps.node.settings import NodeSettings
 from synthetic_ct.apps.node.spool import SeriesState, Spool
-from synthetic_ct.errors import InputError, one_line
+from synthetic_ct.errors import InputError, causes, one_line
 from synthetic_ct.io.dicom import DicomFolder
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ _ACCEPTED = (0x0000, 0xB000, 0xB006, 0xB007)  # success, and the warnings of a s
 
 class Node:
     def __init__(self, model: SyntheticCT, settings: NodeSettings) -> None:
+        if model.needs_contour:
+            raise InputError("this model needs a contour, and the node receives only MR")
         self.model = model
         self.settings = settings
         self.spool = Spool(settings.spool)
@@ -46,7 +49,11 @@ class Node:
             try:
                 self._tend(key)
             except Exception as error:  # one series must not stop the node
-                self._settle(key, "failed", since=before, reason=one_line(error))
+                with suppress(OSError):  # a full disk takes no audit line either
+                    if _is_the_machines(error):
+                        self._retry(key, "not finished; retrying", reason=one_line(error))
+                    else:
+                        self._settle(key, "failed", since=before, reason=one_line(error))
 
     def _tend(self, key: str) -> None:
         with self.spool.lock:
@@ -54,15 +61,19 @@ class Node:
             idle_seconds = time.time() - state.changed_at
             if self.receiver.open_tokens().intersection(state.unreleased):
                 return
-            if state.status != "receiving" and idle_seconds > 3600 * self.settings.keep_hours:
+            was_tried = state.status not in ("receiving", "sending") or key in self._next_try
+            if was_tried and idle_seconds > 3600 * self.settings.keep_hours:
+                self._next_try.pop(key, None)
                 self.spool.delete(key)
                 self.spool.audit(key, "deleted", status=state.status)
                 return
             if state.status == "delivered" and images and idle_seconds >= 60 * self.settings.late_minutes:
                 self.spool.delete(key, "images")
+        if time.monotonic() < self._next_try.get(key, 0):
+            return
         if state.status == "receiving" and idle_seconds >= self.settings.quiet_seconds:
             self._synthesise(key, state, images)
-        elif state.status == "sending" and time.monotonic() >= self._next_try.get(key, 0):
+        elif state.status == "sending":
             self._deliver(key, state)
 
     def _synthesise(self, key: str, state: SeriesState, images: list[str]) -> None:
@@ -85,7 +96,6 @@ class Node:
             ):
                 with self.spool.changing(key) as now:
                     now.result_uid, now.result_images = result_uid, images
-                self._next_try.pop(key, None)
 
     def _check_whole(self, folder: Path, state: SeriesState, images: list[str]) -> None:
         """DICOM has no mark for the end of a series, so look for every sign that it has not come."""
@@ -112,15 +122,18 @@ class Node:
             )
 
     def _deliver(self, key: str, state: SeriesState) -> None:
-        if self._send(
-            sorted((self.spool.folder / key).glob("result/*/dicom/*.dcm"))
-        ):  # the contour comes last
+        files = sorted((self.spool.folder / key).glob("result/*/dicom/*.dcm"))  # the contour comes last
+        if self._send(files):
             if self._settle(key, "delivered", since=state, result=state.result_uid):
                 self.spool.delete(key, "result")
-            return
-        if key not in self._next_try:
-            self.spool.audit(key, "not delivered; retrying")
+        else:
+            self._retry(key, "not delivered; retrying")
+
+    def _retry(self, key: str, event: str, **details: object) -> None:
+        is_first = key not in self._next_try
         self._next_try[key] = time.monotonic() + self.settings.retry_seconds
+        if is_first:
+            self.spool.audit(key, event, **details)
 
     def _send(self, files: list[Path]) -> bool:
         peer, sender = self.settings.destination, AE(self.settings.ae_title)
@@ -146,5 +159,15 @@ class Node:
                 return False
             with self.spool.changing(key) as state:
                 state.status = status
+            self._next_try.pop(key, None)
+            if status in ("held", "failed") and state.result_uid:
+                details["not_superseded"] = state.result_uid
             self.spool.audit(key, status, **details)
             return True
+
+
+def _is_the_machines(error: Exception) -> bool:
+    """Whether a fault may pass, as a full disk does. An ``OSError`` with no number is a file parser's."""
+    return any(
+        isinstance(link, MemoryError) or (isinstance(link, OSError) and link.errno) for link in causes(error)
+    )

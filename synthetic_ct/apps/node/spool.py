@@ -21,9 +21,7 @@ logger = logging.getLogger(__name__)
 class SeriesState:
     status: str = "receiving"  # or held, failed, sending, delivered
     changed_at: float = field(default_factory=time.time)
-    unreleased: list[str] = field(
-        default_factory=list
-    )  # associations that stored here and did not end cleanly
+    unreleased: list[str] = field(default_factory=list)  # associations that stored here, with no clean end
     lost_images: list[str] = field(default_factory=list)  # refused for their size, and not stored since
     result_images: list[str] = field(default_factory=list)  # that the last result was made from
     result_uid: str | None = None
@@ -84,9 +82,9 @@ class Spool:
             "series": key,
             "event": event,
         }
+        logger.info("%s: %s %s", key, event, json.dumps(details))
         with self.lock, (self.folder / "audit.jsonl").open("a", encoding="utf-8") as file:
             file.write(json.dumps(line | details) + "\n")
-        logger.info("%s: %s %s", key, event, json.dumps(details))
 
 
 def hashed(uid: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from custom_transforms.axial import Axial
 from custom_transforms.axial_grid import patient_grid, without_zeroed_back
@@ -37,12 +38,15 @@ def mr_profile(mr: Axial) -> Profile:
     signal, body = some.voxels[0], mr_body(some)
     if not body.any():
         raise InputError("no body was found in its MR")
-    depth_mm = _depth_mm(body)
+    depth_mm, dark = _depth_mm(body), body & (signal < tissue_threshold(signal))
+    across_mm, pieces = 2 * _depth_mm(dark), ndimage.label(dark)[0]
+    may_be_lung = np.isin(pieces, pieces[some.slice_levels_mm.argmax()])
     return {
         "contrast": _contrast(signal, depth_mm),
         "inverted_contrast": _contrast(1.001 * signal[body].max() - signal, depth_mm),
         "area_cm2": float(body.sum(axis=(1, 2)).max() * _PIXEL_MM**2 / 100),
-        "void_mm": float(2 * _depth_mm(body & (signal < tissue_threshold(signal))).max()),
+        "void_mm": float(across_mm.max()),
+        "lower_void_mm": float(across_mm[~may_be_lung].max(initial=0)),  # that does not reach the top slice
         "pixel_mm": float(mr.spacing_mm[1:].max()),
         "slice_mm": float(mr.spacing_mm[0]),
     }

@@ -75,9 +75,7 @@ def check(mr: Axial, synthesis: Synthesis, cohort: Profile, source: Series | Non
 def _cut_sides(mr: Axial, body: np.ndarray) -> list[str]:
     sides = []
     for side, view in _SIDES.items():
-        affine = (
-            mr.affine[:, [0, 2, 1, 3]] if side in ("left", "right") else mr.affine
-        )  # for its spacing alone
+        affine = mr.affine[:, [0, 2, 1, 3]] if side in ("left", "right") else mr.affine  # for its spacing
         if find_cut(Axial(view(mr.voxels), affine), view(body[None])[0]).slices.any():
             sides.append(side)
     return sides
@@ -118,8 +116,13 @@ def _of_mr(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
         if (factor := max(low / value, value / high)) > _REVIEW_FACTOR:
             verdict = "fail" if name == "area_cm2" and factor > _FAIL_FACTOR else "review"
             yield verdict, f"the {what} is {value:.3g} {unit}, and was {low:.3g} to {high:.3g} in training"
-    if figures["void_mm"] > max(_SMALLEST_VOID_MM, 1.1 * cohort["void_mm"][1]):
-        yield "review", f"the MR has a signal void {figures['void_mm']:.0f} mm across, as metal leaves"
+    for name in (
+        "void_mm",
+        "lower_void_mm",
+    ):  # lungs in the training data would hide any metal from the first
+        if figures[name] > max(_SMALLEST_VOID_MM, 1.1 * cohort[name][1]):
+            yield "review", f"the MR has a signal void {figures[name]:.0f} mm across, as metal leaves"
+            break
 
 
 def _of_result(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
@@ -129,6 +132,6 @@ def _of_result(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
             f"its outline disagrees with the MR's (Dice {overlap:.2f})",
         )
     (low, high), share = cohort["bone_share"], figures["bone_share"]
-    if not low / 3 <= share <= 2 * high:
-        verdict: Verdict = "fail" if share == 0 or share > 4 * high else "review"
+    if not low / 3 < share <= 2 * high:
+        verdict: Verdict = "fail" if share == 0 < low or share > 4 * high else "review"
         yield verdict, f"{share:.1%} of it is bone, and {low:.1%} to {high:.1%} was in training"

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import nibabel
 import numpy as np
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 from custom_transforms.axial import Axial
 from synthetic_ct.api import InputError, SyntheticCT
 from synthetic_ct.data.phantoms import abdomen_phantom, head_phantom
+from synthetic_ct.data.profile import cohort_profile, mr_profile
 from synthetic_ct.inference.checks import check
 from synthetic_ct.io import read_mask, read_volume
 from synthetic_ct.io.dicom import StructureSet
@@ -51,6 +53,50 @@ def test_a_large_void_is_for_review(model, head):
     mr = head.mr.clone()
     mr[:, 15:19, 24:38, 33:47] = 3
     assert any("signal void" in reason for reason in model.synthesize(mr).reasons)
+
+
+def test_lungs_in_the_training_data_do_not_hide_a_void_below_them(synthesize):
+    abdomens = [Axial.of(abdomen_phantom(seed, (12, 4, 4)).mr) for seed in range(3)]
+    cohort = synthesize.cohort | cohort_profile([mr_profile(each) for each in abdomens])
+    mr, synthesis = abdomens[0], synthesize(abdomens[0].image())
+
+    def has_void():
+        return any("signal void" in reason for reason in check(mr, synthesis, cohort).reasons)
+
+    assert not has_void()
+    mr.voxels[:, 2:6, 52:62, 52:62] = 0
+    assert has_void()
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "verdict", "words"),
+    [
+        ("area_cm2", 1.5, "review", "cross-section"),
+        ("area_cm2", 1 / 3, "fail", "cross-section"),
+        ("pixel_mm", 1 / 3, "review", "pixel size"),
+        ("slice_mm", 1.5, "review", "slice spacing"),
+    ],
+)
+def test_a_size_outside_the_training_range_is_named(synthesize, head, name, factor, verdict, words):
+    mr = Axial.of(head.mr)
+    found = check(mr, synthesize(head.mr), synthesize.cohort | {name: [factor * mr_profile(mr)[name]] * 2})
+    assert (found.verdict, [words in reason for reason in found.reasons]) == (verdict, [True])
+
+
+def test_no_bone_is_for_review_even_if_a_training_case_had_none(synthesize, head):
+    good = synthesize(head.mr)
+    boneless = replace(good, sct=good.sct.clamp(max=100))
+    assert (
+        check(Axial.of(head.mr), boneless, synthesize.cohort | {"bone_share": [0, 0.2]}).verdict == "review"
+    )
+
+
+def test_a_cut_below_the_head_is_for_review(synthesize, head):
+    mr = cropped(head.mr, head.body, 16)
+    good = synthesize(mr)
+    partly = replace(good, restoration=replace(good.restoration, unrestored_slices=3))
+    (reason,) = check(Axial.of(mr), partly, synthesize.cohort).reasons
+    assert reason.startswith("3 slices below the head")
 
 
 @pytest.mark.parametrize("kind", ["inverted", "inverted in the body", "noise", "abdomen"])
@@ -112,6 +158,7 @@ def test_a_failed_case_gets_dicom_only_when_allowed_and_fails_the_run_either_way
     assert "failed its checks" in failure("inference", **settings)
     assert not (folder / "dicom").exists()
     assert read_volume(folder / "sct.nii.gz").shape[1] == 80
+    assert b"QA FAIL" in nibabel.load(folder / "sct.nii.gz").header["descrip"].item()
     assert json.loads((folder / "qa.json").read_text())["verdict"] == "fail"
 
 

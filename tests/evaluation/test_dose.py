@@ -87,6 +87,7 @@ def test_dvh_points_of_a_ramp_are_its_percentiles_and_differences_are_sct_minus_
         '\ufeff"HU";"RED"\r\n-1000;0\r\n0;1,0\r\n1000;1,5\r\n;\r\n',
         "# ours\n1000\t1.5\n0\t1  # water\n\n−1000\t0",
         " -1000  0 \n0, 1\n1000 1.5",
+        "density,HU\n0,-1000\n1,0\n1.5,1000",
     ],
 )
 def test_a_density_table_reads_alike_however_it_was_saved(tmp_path, text):
@@ -98,7 +99,8 @@ def test_a_density_table_reads_alike_however_it_was_saved(tmp_path, text):
     ("text", "cause"),
     [
         ("-1000,0\n0,1000", "relative to water"),
-        ("0,-1000\n1,0", "rises"),
+        ("-1000,1\n0,0", "rises"),
+        ("-1000,0\n0,nan", "line 2"),
         ("-1000,0\n0,1,2", "line 2"),
         ("0,0\n1000,1", "from -1000"),
     ],

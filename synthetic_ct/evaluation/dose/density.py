@@ -23,7 +23,7 @@ class DensityTable:
 
     @classmethod
     def read(cls, path: Path) -> "DensityTable":
-        """Two columns, HU and density, with an optional heading and ``#`` comments."""
+        """Two columns, HU and density in either order, with an optional heading and ``#`` comments."""
         try:
             lines = path.read_text(encoding="utf-8-sig").splitlines()
         except UnicodeDecodeError as error:
@@ -40,11 +40,15 @@ class DensityTable:
                 hu, density = map(float, cells)
             except ValueError as error:
                 raise InputError(f"line {number} of {path} is not two numbers, HU and density") from error
+            if not np.isfinite([hu, density]).all():
+                raise InputError(f"line {number} of {path} holds a number that is not finite")
             points.append((hu, density))
 
+        if any(density <= -100 for _, density in points):  # only HU go so low, so density came first
+            points = [(hu, density) for density, hu in points]
         points.sort()
         is_rising = all(low[0] < high[0] and low[1] <= high[1] for low, high in pairwise(points))
-        if len(points) < 2 or not is_rising or not np.isfinite(points).all() or points[0][1] < 0:
+        if len(points) < 2 or not is_rising or points[0][1] < 0:
             raise InputError(f"{path} needs two or more lines, in which density rises with HU")
         table = cls(*zip(*points, strict=True))
         air, water = table(np.array([-1000, 0]))

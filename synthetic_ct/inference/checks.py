@@ -20,6 +20,8 @@ Verdict = Literal["pass", "review", "fail"]
 _Finding = tuple[Verdict, str]
 
 _DEEPEST_SAFE_MM = 30.0  # the paper's own warning
+# However deep the cut, a model restores about as much as it was trained to, and at times a little less.
+_SURE_SHARE_OF_TRAINED_DEPTH = 5 / 6
 _REVIEW_DISTANCE, _FAIL_DISTANCE = 5.0, 7.0
 _REVIEW_DICE, _FAIL_DICE = 0.93, 0.8
 _REVIEW_FACTOR, _FAIL_FACTOR = 1.3, 2.5  # beyond the range of the training data
@@ -90,10 +92,11 @@ def _of_cuts(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
             "review",
             f"{figures['unrestored_slices']} slices below the head are cut off too, and were not restored",
         )
-    if figures["restored_depth_mm"] > (limit_mm := min(cohort["deepest_cut_mm"], _DEEPEST_SAFE_MM)):
+    depth_mm, trained_mm = figures["restored_depth_mm"], cohort["deepest_cut_mm"]
+    if depth_mm > (limit_mm := min(_SURE_SHARE_OF_TRAINED_DEPTH * trained_mm, _DEEPEST_SAFE_MM)):
         yield (
             "review",
-            f"{figures['restored_depth_mm']:g} mm were restored; the model is reliable to {limit_mm:g} mm",
+            f"{depth_mm:g} mm were restored; beyond {int(limit_mm)} mm the cut may be deeper than that",
         )
 
 

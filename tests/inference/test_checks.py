@@ -91,6 +91,11 @@ def test_no_bone_is_for_review_even_if_a_training_case_had_none(synthesize, head
     )
 
 
+def test_a_cut_deeper_than_any_in_training_is_for_review_though_less_is_restored(model, head):
+    result = model.synthesize(cropped(head.mr, head.body, 44))
+    assert any("may be deeper" in reason for reason in result.reasons)
+
+
 def test_a_cut_below_the_head_is_for_review(synthesize, head):
     mr = cropped(head.mr, head.body, 16)
     good = synthesize(mr)
@@ -119,8 +124,9 @@ def test_deep_restoration_no_bone_and_a_wrong_outline_are_noticed(synthesize, he
         found = check(mr, replace(good, **changes), synthesize.cohort)
         return found.verdict, found.reasons[0]
 
-    deep = replace(good.restoration, restored_slices=5, restored_depth_mm=33.0)
-    assert checked(restoration=deep) == ("review", "33 mm were restored; the model is reliable to 30 mm")
+    deep = replace(good.restoration, restored_slices=5, restored_depth_mm=29.0)
+    reason = "29 mm were restored; beyond 26 mm the cut may be deeper than that"
+    assert checked(restoration=deep) == ("review", reason)
     assert checked(sct=good.sct.clamp(max=100))[0] == "fail"
     shifted = checked(sct=good.sct.roll(15, dims=3))
     assert (shifted[0], shifted[1][:21]) == ("fail", "its outline disagrees")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from processes import CGAN, HEAD, UNET, bundle_command, command
 
-from synthetic_ct.inference import Runtime
+from synthetic_ct.inference import ModelFile, Runtime
 from synthetic_ct.inference.freezing import has_native_bf16
 
 DYNUNET = Path(__file__).resolve().with_name("dynunet.yaml")
@@ -79,7 +79,14 @@ def train_and_score(name: str, data: Path, out: Path, minutes: float | None, thr
         **extra,
     )
     if is_done and not (summary.exists() and summary.stat().st_mtime > weights.stat().st_mtime):
-        is_done = run("evaluate", *own, dataset_dir=cases / "test", checkpoint=weights, output_dir=folder)
+        settings: dict[str, object] = {
+            "dataset_dir": cases / "test",
+            "checkpoint": weights,
+            "output_dir": folder,
+        }
+        if own:  # only training's configs count the channels
+            settings["network_def#in_channels"] = 1 + len(ModelFile(weights).part("patches").neighbours_mm)
+        is_done = run("evaluate", *own, **settings)
     print(f"{name}: {'scored' if is_done else 'stopped'}; see {folder / 'log.txt'}", flush=True)
     return is_done
 

@@ -1,4 +1,5 @@
-# MONAI's DynUNet in place of the network of tuned.yaml, as narrow as a CPU needs. Stacks on evaluate.yaml too.
+# MONAI's DynUNet in place of the network of tuned.yaml, as narrow as a CPU needs.
+# It stacks on evaluate.yaml too, given network_def#in_channels.
 network_def:
   _target_: DynUNet
   spatial_dims: 2

@@ -9,8 +9,9 @@ spacing_mm: 1.63
 patch_size: [128, 128]
 widths: [32, 64, 128, 128, 128, 128, 128]
 discriminator_width: 16
-# In so short a run, the adversarial noise would drown an L1 loss at the published weight.
-loss_weight: $100 if @out_channels > 1 else 5000
+# In so short a run, the adversarial noise would drown the paired loss at the published weight.
+loss_weight: $1000 if @out_channels > 1 else 5000
+level_weights: [1, 1, 1, 1, 1.5, 1.5]
 
 # The paper names no augmentation, but without it this U-Net learns a small cohort by heart.
 augmentation:

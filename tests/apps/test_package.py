@@ -141,13 +141,6 @@ def test_its_metadata_describes_the_input_of_the_model_that_was_trained(packaged
     assert expected in metadata["network_data_format"]["inputs"]["image"]["channel_def"]["0"]
 
 
-def test_it_trains_with_the_nested_settings_of_its_run(packaged):
-    parser = monai.bundle.ConfigParser()
-    parser.read_config(packaged / "configs/train.json")
-    parser.parse()
-    assert ("skin_mm" in parser["train#dataset"]) == ("tuned" in VARIANTS[packaged.name][0])
-
-
 def test_its_metadata_and_the_repositorys_fit_the_schema(packaged, real_data, tmp_path):
     schema = shutil.copy(real_data / "meta_schema_20240725.json", tmp_path)
     for bundle in (packaged, BUNDLES / packaged.name):

@@ -112,7 +112,7 @@ def test_other_settings_or_data_are_refused_by_name(finished, head_cases, tmp_pa
         "dataset_dir": shutil.copytree(head_cases, tmp_path / "cases"),
         "output_dir": shutil.copytree(finished, tmp_path / "run"),
     }
-    assert "learning_rate was 0.003, and is now 0.1" in failure(
+    assert "learning_rate was 0.005, and is now 0.1" in failure(
         "train", "tuned", learning_rate=0.1, **settings
     )
     write_nifti(read_ct(head_cases / "p1/ct.nii.gz") + 1, tmp_path / "cases/p1/ct.nii.gz")

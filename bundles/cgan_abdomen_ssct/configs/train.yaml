@@ -30,6 +30,7 @@ thresholds_hu: [-910, -800, -600, 150, 400]  # between the six levels; take them
 levels_hu: [-1024, -800, -600, 0, 200, 600]
 level_weights: [1, 1, 1, 1, 2, 2]      # in the cross-entropy; equal weights miss bone, and bias the image low
 end_slices: 5                          # left out of training at each end, where the MR is distorted
+skin_mm: 0.0                           # how far outside the body the target keeps its fade into air
 val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
 
@@ -94,6 +95,7 @@ train:
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    skin_mm: "@skin_mm"
     cache: "@cache"
     patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"

@@ -37,6 +37,7 @@ truncation_mm: [5.0, 25.0]             # the range of the simulated cuts
 room_behind_mm: 40.0                   # the most that can be restored
 head_above_mm: null                    # the lower edge of the mandible (superior coordinate); null finds it
 val_truncation_mm: 25.0                # validation cuts at one plane, this deep
+skin_mm: 0.0                           # how far outside the body the target keeps its fade into air
 val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
 
@@ -115,6 +116,7 @@ train:
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    skin_mm: "@skin_mm"
     cache: "@cache"
     patient_pattern: "@patient_pattern"
     with_contour: "@with_contour"

@@ -36,7 +36,7 @@ patches:
   room_behind_mm: "@room_behind_mm"
   neighbours_mm: "@neighbours_mm"
   mirror: true
-train#dataset#skin_mm: 2.0
+skin_mm: 2.0
 
 in_channels: $1 + len(@neighbours_mm) + @with_contour
 network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", widths: "@widths"}

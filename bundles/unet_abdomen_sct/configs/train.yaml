@@ -25,6 +25,7 @@ spacing_mm: 1.757                      # the paper's 450 mm in 256 pixels
 patch_size: [256, 256]                 # rows (front to back) and columns
 widths: [64, 128, 256, 512, 512, 512, 512, 512]  # of the U-Net's levels
 end_slices: 5                          # left out of training at each end, where the MR is distorted
+skin_mm: 0.0                           # how far outside the body the target keeps its fade into air
 val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
 
@@ -82,6 +83,7 @@ train:
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training
+    skin_mm: "@skin_mm"
     cache: "@cache"
     patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"

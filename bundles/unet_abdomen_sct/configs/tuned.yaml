@@ -21,7 +21,7 @@ preprocessing:
   - _target_: custom_transforms.MRBodyMaskd
   - {_target_: custom_transforms.PercentileMRd, percentile: 99.5, margin_mm: 20.0}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", neighbours_mm: "@neighbours_mm", grow: true, mirror: true}
-train#dataset#skin_mm: $2.0 if @out_channels == 1 else 0.0  # six levels would round the fade up to tissue
+skin_mm: $2.0 if @out_channels == 1 else 0.0  # six levels would round the fade up to tissue
 
 in_channels: $1 + len(@neighbours_mm)
 network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", out_channels: "@out_channels", widths: "@widths"}

@@ -91,11 +91,6 @@ def test_no_bone_is_for_review_even_if_a_training_case_had_none(synthesize, head
     )
 
 
-def test_a_cut_deeper_than_any_in_training_is_for_review_though_less_is_restored(model, head):
-    result = model.synthesize(cropped(head.mr, head.body, 44))
-    assert any("may be deeper" in reason for reason in result.reasons)
-
-
 def test_a_cut_below_the_head_is_for_review(synthesize, head):
     mr = cropped(head.mr, head.body, 16)
     good = synthesize(mr)

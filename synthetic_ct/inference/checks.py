@@ -119,10 +119,7 @@ def _of_mr(figures: dict[str, Any], cohort: Profile) -> Iterator[_Finding]:
         if (factor := max(low / value, value / high)) > _REVIEW_FACTOR:
             verdict = "fail" if name == "area_cm2" and factor > _FAIL_FACTOR else "review"
             yield verdict, f"the {what} is {value:.3g} {unit}, and was {low:.3g} to {high:.3g} in training"
-    for name in (
-        "void_mm",
-        "lower_void_mm",
-    ):  # lungs in the training data would hide any metal from the first
+    for name in ("void_mm", "lower_void_mm"):  # lungs in training would hide metal from the first
         if figures[name] > max(_SMALLEST_VOID_MM, 1.1 * cohort[name][1]):
             yield "review", f"the MR has a signal void {figures[name]:.0f} mm across, as metal leaves"
             break

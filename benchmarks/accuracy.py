@@ -14,8 +14,8 @@ from pathlib import Path
 
 from processes import CGAN, HEAD, UNET, bundle_command, command
 
-from synthetic_ct.inference import ModelFile, Runtime
-from synthetic_ct.inference.freezing import has_native_bf16
+from synthetic_ct.model import ModelFile, Runtime
+from synthetic_ct.model.freezing import has_native_bf16
 
 DYNUNET = Path(__file__).resolve().with_name("dynunet.yaml")
 # The recipe is chosen already, so it holds out few patients, and keeps its last weights.

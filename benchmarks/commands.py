@@ -13,11 +13,12 @@ from pathlib import Path
 from ignite.engine import Events
 from processes import UNET, bundle_command, command, measured
 
-from custom_transforms.axial import Axial
-from custom_transforms.resampling import resample
-from synthetic_ct.apps.bundles import open_workflow
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data.phantoms import abdomen_phantom
 from synthetic_ct.io import write_nifti
+from synthetic_ct.process import keep_freed_memory
 
 bundle = partial(bundle_command, UNET)
 #: 0.6 million voxels, and the paper's 6 million.
@@ -42,6 +43,7 @@ def share_waiting(cases: Path, run: Path) -> float:
 
 
 def main(root: Path) -> None:
+    keep_freed_memory()  # as our commands do
     for seed in range(3):
         abdomen_phantom(seed).write(root / f"3/p{seed}")
     for number in range(30):

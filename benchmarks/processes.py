@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
+from synthetic_ct.configs import BUNDLE_NAMES, BUNDLES
 
 HEAD, UNET, CGAN = BUNDLE_NAMES
 

@@ -18,12 +18,12 @@ from processes import CGAN, HEAD, UNET, bundle_command, measured
 from stock import as_stock, in_stock_process
 
 from custom_networks import Pix2PixUNet, ResidualUNet
-from custom_transforms.axial import Axial
-from synthetic_ct.api import SyntheticCT
-from synthetic_ct.apps.bundles import open_workflow
+from custom_transforms.geometry.axial import Axial
+from synthetic_ct.api import SyntheticCT, keep_freed_memory
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data.phantoms import abdomen_phantom, head_phantom
-from synthetic_ct.inference import Runtime
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
+from synthetic_ct.model import Runtime
 
 
 def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
@@ -65,7 +65,7 @@ def step_seconds(*, is_stock: bool) -> dict[str, float]:
             as_stock(workflow.parser.get_parsed_content("network_def"))
         trainer = workflow.trainer
         method, runtime, shape = trainer.method, trainer.runtime, (trainer.batches.batch_size, 1, 256, 256)
-        batch = {key: torch.rand(shape) for key in ("mr", "complete_mr", "ct")}
+        batch = {key: torch.rand(shape) for key in ("inputs", "complete_mr", "ct")}
         batch["uncovered"] = torch.zeros(shape)
         if is_stock:
             method, autocast = as_stock(method).to(runtime.device), nullcontext()
@@ -131,6 +131,7 @@ def main() -> None:
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     chosen = parser.parse_args().only
     logging.disable(logging.INFO)
+    keep_freed_memory()  # as our commands do
     print(f"{Runtime().device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
 
     def show(work: str, stock: float, fast: float) -> None:

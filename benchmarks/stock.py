@@ -4,7 +4,6 @@ import logging
 import multiprocessing
 from collections.abc import Callable
 from typing import Any, TypeVar
-from unittest import mock
 
 from torch import nn
 
@@ -26,12 +25,11 @@ def as_stock(module: nn.Module) -> nn.Module:
 
 
 def in_stock_process(work: Callable[..., T], **arguments: Any) -> T:
-    """Our runtime tunes the memory allocator of its whole process, so the baseline gets another."""
+    """Our commands tune the memory allocator of their whole process, so the baseline gets another."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_untuned, (work, arguments))
 
 
 def _untuned(work: Callable[..., T], arguments: dict[str, Any]) -> T:
     logging.disable(logging.INFO)
-    with mock.patch("synthetic_ct.inference.runtime._keep_freed_memory"):
-        return work(**arguments)
+    return work(**arguments)

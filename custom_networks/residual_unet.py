@@ -63,18 +63,21 @@ class ResidualUNet(nn.Module):
     torch.Size([1, 1, 32, 32])
     """
 
-    def __init__(self, *, in_channels: int = 1, widths: Sequence[int] = (32, 64, 128, 256, 512)) -> None:
+    def __init__(
+        self, *, in_channels: int = 1, out_channels: int = 1, widths: Sequence[int] = (32, 64, 128, 256, 512)
+    ) -> None:
         super().__init__()
         if len(widths) < 2:
             raise ValueError(f"widths needs at least two levels, not {widths!r}")
         self.in_channels = in_channels
+        self.out_channels = out_channels
         self.widths = list(widths)
         self.down = nn.ModuleList(
             [ResidualUnit(in_channels, widths[0])]
             + [ResidualUnit(fine, coarse, stride=2) for fine, coarse in pairwise(widths)]
         )
         self.up = nn.ModuleList(UpUnit(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
-        self.output = OutputConv(widths[0], 1, 1)
+        self.output = OutputConv(widths[0], out_channels, 1)
 
     def forward(self, slices: Tensor) -> Tensor:
         features, skips = slices, []

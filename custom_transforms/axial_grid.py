@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
-from custom_transforms.axial import AIR_HU, AXIAL_DIRECTIONS, Axial
-from custom_transforms.base import Data, KeyedTransform, require_number
-from custom_transforms.resampling import resample
+from custom_transforms.base import Data, KeyedTransform, channel_keys, require_number
+from custom_transforms.geometry.axial import AIR_HU, Axial
+from custom_transforms.geometry.grid import patient_grid, without_zeroed_back
+from custom_transforms.geometry.resampling import resample
 
 
 @dataclass(kw_only=True, eq=False)
@@ -37,35 +37,14 @@ class AxialGridd(KeyedTransform):
         mr = Axial.of(data[self.keys[0]])
         seen = without_zeroed_back(mr)
         affine, shape = patient_grid(seen, self.spacing_mm, room_behind_mm=self.room_behind_mm)
-        for key in self.key_iterator(data):
-            source = seen if key == self.keys[0] else Axial.of(data[key])
+        of_mr = [self.keys[0], *channel_keys(data, self.keys[0])]
+        for key in self.keys_and_channels(data):
+            source = Axial.of(data[key])
+            if key in of_mr:
+                source = Axial(source.voxels[:, :, : seen.shape[1]], source.affine)
             # The end slices of a tilted stack are repeated, or the axial slices there would look cut off.
             shares_stack = source.shape[0] == mr.shape[0] and np.allclose(source.affine, mr.affine, atol=1e-3)
             reach = (np.inf if shares_stack else 0.5, 0.5, 0.5)
             fill = AIR_HU if key in self.ct_keys else 0
             data[key] = resample(source, affine, shape, fill=fill, reach=reach).image()
         return data
-
-
-def patient_grid(
-    image: Axial, spacing_mm: float, *, slice_mm: float | None = None, room_behind_mm: float = 0
-) -> tuple[np.ndarray, list[int]]:
-    """The affine and shape of a grid along the patient's axes that holds ``image``."""
-    corners = np.array(list(product(*[(-0.5, size - 0.5) for size in image.shape], [1])))
-    corners_mm = corners @ image.affine[:3].T @ AXIAL_DIRECTIONS
-    extent_mm = np.ptp(corners_mm, axis=0) + np.array([0, room_behind_mm, 0])
-    steps_mm = np.minimum(
-        [slice_mm or image.spacing_mm[0], spacing_mm, spacing_mm], [extent_mm[0], np.inf, np.inf]
-    )
-    affine = np.eye(4)
-    affine[:3, :3] = AXIAL_DIRECTIONS * steps_mm
-    affine[:3, 3] = AXIAL_DIRECTIONS @ (corners_mm.min(axis=0) + steps_mm / 2)
-    return affine, [max(1, int(count + 0.499)) for count in extent_mm / steps_mm]
-
-
-def without_zeroed_back(mr: Axial) -> Axial:
-    """Crop off the rows at the back that hold nothing but zeros."""
-    rows = mr.shape[1]
-    while rows > 1 and not mr.voxels[:, :, rows - 1].any():
-        rows -= 1
-    return Axial(mr.voxels[:, :, :rows], mr.affine)

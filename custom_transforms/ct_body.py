@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from custom_transforms.axial import AIR_HU, Axial, on_grid_of
 from custom_transforms.base import Data, KeyedTransform, Keys
-from custom_transforms.morphology import closed, disc, filled, filled_to_edges
+from custom_transforms.geometry.axial import AIR_HU, Axial, on_grid_of
+from custom_transforms.geometry.morphology import closed, disc, filled, filled_to_edges
 
 TISSUE_ABOVE_HU = -400
 

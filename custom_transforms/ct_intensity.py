@@ -2,8 +2,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from custom_transforms.axial import AIR_HU, MAX_HU
 from custom_transforms.base import Data, KeyedTransform, Keys, require_number
+from custom_transforms.geometry.axial import AIR_HU, MAX_HU
 
 
 @dataclass(kw_only=True, eq=False)

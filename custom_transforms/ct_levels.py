@@ -5,8 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from custom_transforms.axial import AIR_HU, MAX_HU
 from custom_transforms.base import Data, KeyedTransform, Keys
+from custom_transforms.geometry.axial import AIR_HU, MAX_HU
 
 
 @dataclass(kw_only=True, eq=False)

@@ -3,9 +3,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from custom_transforms.axial import Axial, on_grid_of
 from custom_transforms.base import Data, KeyedTransform, Keys
-from custom_transforms.morphology import closed, disc, filled_to_edges
+from custom_transforms.geometry.axial import Axial, on_grid_of
+from custom_transforms.geometry.morphology import closed, disc, filled_to_edges
 
 _BRIDGE_MM = 4.0  # closes the ear canals, nostrils and dark bone that would let the outside in
 _SPECK_MM2 = 50.0

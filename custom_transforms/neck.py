@@ -2,8 +2,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from custom_transforms.axial import Axial
 from custom_transforms.base import Data, KeyedTransform, Keys, require_number
+from custom_transforms.geometry.axial import Axial
 
 _LARGEST_HEAD_MM2 = 40_000  # a larger cross-section is the shoulders
 _SMALLEST_HEAD_MM2 = 10_000

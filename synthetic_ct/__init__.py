@@ -1,3 +1,3 @@
 """The components behind the MR-to-CT bundles."""
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0.dev0"

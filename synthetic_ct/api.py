@@ -1,5 +1,6 @@
 """Load a model once, then turn MRs into synthetic CTs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,20 @@ from typing import Any
 from monai.bundle import ConfigParser
 from monai.data import MetaTensor
 
-from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
+from custom_transforms.base import Data
+from synthetic_ct.checks.verdict import Verdict
+from synthetic_ct.configs import config_file
 from synthetic_ct.data import Case, Cases
+from synthetic_ct.data.case import Choices
+from synthetic_ct.data.scans import read_scan, scan_of
 from synthetic_ct.errors import InputError, naming_case, plainly
-from synthetic_ct.inference import CaseRunner, ModelFile
-from synthetic_ct.inference.checks import Verdict
-from synthetic_ct.inference.writer import Result
+from synthetic_ct.inference import CaseRunner
 from synthetic_ct.io.checks import checked_mr
+from synthetic_ct.model import ModelFile
+from synthetic_ct.process import keep_freed_memory
+from synthetic_ct.workflow import check_settings
 
-__all__ = ["InputError", "SyntheticCT", "SyntheticCTResult"]
+__all__ = ["InputError", "SyntheticCT", "SyntheticCTResult", "keep_freed_memory"]
 
 
 @dataclass(frozen=True)
@@ -30,47 +36,62 @@ class SyntheticCTResult:
 class SyntheticCT:
     """A warm model, built by its bundle's own inference config, whose ``settings`` these are.
 
-    ``config`` replaces that config, for a bundle that you have edited. Use one from one thread at a time.
+    For a bundle that you have edited, ``config`` is that config or the bundle's folder. ``overlays`` stack
+    on it. Use one from one thread at a time.
     """
 
     def __init__(
-        self, checkpoint: str | Path | list[str], *, config: str | Path | None = None, **settings: Any
+        self,
+        checkpoint: str | Path | list[str],
+        *,
+        config: str | Path | None = None,
+        overlays: Sequence[str | Path] = (),
+        **settings: Any,
     ) -> None:
         model_file = ModelFile(checkpoint)
-        bundle = model_file.record["model"]["bundle"]
-        if config is None and bundle not in BUNDLE_NAMES:
-            raise InputError(
-                f"{model_file.path} is of the bundle {bundle}, so give that bundle's inference config"
-            )
-        config = Path(config or BUNDLES / bundle / "configs/inference.yaml").expanduser()
+        main, naming = model_file.inference_config(config)
+        files = [str(main), *(str(config_file(main.parents[1], overlay)) for overlay in overlays)]
         parser = ConfigParser()
-        parser.read_config(config)
-        parser.read_meta(config.with_name("metadata.json"))
+        parser.read_config(files)
+        parser.read_meta(main.with_name("metadata.json"))
+        check_settings(parser, files, {})
         if unknown := [name for name in settings if name not in parser]:
-            raise InputError(f"{unknown[0]} is not a setting of {config.name}")
-        parser.update(settings | {"model_file": model_file, "bundle_root": str(config.absolute().parents[1])})
+            raise InputError(f"{unknown[0]} is not a setting of {main.name}")
+        parser.update(settings | naming | {"model_file": model_file, "bundle_root": str(main.parents[1])})
         with plainly():
             self._runner: CaseRunner = parser.get_parsed_content("evaluator")
-            self._choices = vars(parser.get_parsed_content("cases").choices)
+            self.choices: Choices = parser.get_parsed_content("cases").choices
         self._runner.synthesizer.load(model_file)
         self._written: set[Path | None] = set()
-        self.series: str | int | None = self._choices["series"]
-        self.needs_contour: bool = self._runner.synthesizer.model.with_contour
 
     def synthesize(
-        self, mr: str | Path | MetaTensor, *, contour: MetaTensor | None = None
+        self,
+        mr: str | Path | MetaTensor,
+        *,
+        channels: Mapping[str, MetaTensor] | None = None,
+        contour: MetaTensor | None = None,
     ) -> SyntheticCTResult:
-        """``mr`` is one case, file or export, or an image with one channel and an affine to RAS."""
-        if isinstance(mr, MetaTensor):
-            with plainly():
-                return _public(self._runner.of_image(checked_mr(mr), contour))
-        case = self._case(mr)
-        with naming_case(case.name):
-            return _public(
-                self._runner.of_case(case)
-                if contour is None
-                else self._runner.of_image(case.read("mr"), contour, case.series("mr"))
-            )
+        """``mr`` is one case, file or export, or an image with one channel and an affine to RAS.
+
+        An image needs the model's ``channels`` by name, such as ``{"water": ..., "fat": ...}``.
+        """
+        given = {} if contour is None else {"contour": contour}
+        if not isinstance(mr, MetaTensor):
+            case = self._case(mr)
+            with naming_case(case.name):
+                if channels:
+                    raise InputError(
+                        "its channels are read from its own files; give images only with an image"
+                    )
+                return _public(self._runner.result_of(read_scan(case, with_contour=not given) | given))
+        with plainly():
+            if odd := sorted({*(channels or ())} ^ {*self.choices.channels}):
+                raise InputError(
+                    f"this model {'needs' if odd[0] in self.choices.channels else 'takes no'} mr_{odd[0]}"
+                )
+            images = {f"mr_{name}": (channels or {})[name] for name in self.choices.channels}
+            images = {"mr": checked_mr(mr)} | {name: checked_mr(each, name) for name, each in images.items()}
+            return _public(self._runner.result_of(scan_of(images) | given))
 
     def write(
         self, mr: str | Path, output_dir: str | Path, *, supersedes: str | None = None
@@ -83,16 +104,16 @@ class SyntheticCT:
         self._written.add(case.path.resolve() if writer.identity.patient_id else None)
         writer.check(len(self._written))
         with naming_case(case.name):
-            result = self._runner.of_case(case)
-            return _public(result, writer(case, result, self._runner.synthesizer))
+            result = self._runner.result_of(read_scan(case))
+            return _public(result, writer(result, self._runner.synthesizer))
 
     def _case(self, path: str | Path) -> Case:
-        cases = Cases(path, **self._choices)
+        cases = Cases(path, **vars(self.choices))
         if len(cases) != 1:
             raise InputError(f"{path} holds {len(cases)} cases; give one")
         return cases[0]
 
 
-def _public(result: Result, path: Path | None = None) -> SyntheticCTResult:
-    synthesis, check = result.synthesis, result.check
-    return SyntheticCTResult(synthesis.sct, synthesis.inferred, check.verdict, check.reasons, path)
+def _public(result: Data, path: Path | None = None) -> SyntheticCTResult:
+    outcome = result["outcome"]
+    return SyntheticCTResult(result["sct"], result.get("inferred"), outcome.verdict, outcome.reasons, path)

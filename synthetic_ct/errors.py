@@ -17,6 +17,14 @@ def one_line(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
+def users_fault(error: BaseException) -> BaseException | None:
+    """The cause of an error, if it is one that a user can act on and so needs no traceback."""
+    chain = list(causes(error))
+    from_settings = len(chain) > 1 and str(chain[-2]).startswith("Failed to instantiate")
+    last = chain[-1] if from_settings or isinstance(chain[-1], OSError | KeyboardInterrupt) else None
+    return next((link for link in chain if isinstance(link, InputError)), last)
+
+
 @contextmanager
 def plainly(prefix: str = "") -> Iterator[None]:
     """Turn whatever goes wrong into an ``InputError`` with the cause, however deep MONAI has wrapped it."""

@@ -4,6 +4,7 @@ A config is told neither its own path nor the command that runs it, so this modu
 call stack. No other module depends on MONAI's internals.
 """
 
+import ast
 import copy
 import difflib
 import gc
@@ -11,14 +12,16 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from types import TracebackType
 from typing import Any, TypeVar
 
-from monai.bundle import ConfigParser, ConfigWorkflow, scripts
+from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, ConfigWorkflow, scripts
 from monai.utils import ensure_tuple
 
-from synthetic_ct.errors import InputError, causes, one_line
+from synthetic_ct.errors import InputError, causes, one_line, users_fault
+from synthetic_ct.process import keep_freed_memory
 
 T = TypeVar("T")
 
@@ -44,6 +47,7 @@ _ALWAYS_ALLOWED = {
     "workflow_type",
 }
 _REFERENCE = re.compile(r"[@%](\w+(?:(?:#|::)\w+)*)")
+_RESOLVED_REFERENCE = re.compile(r"__local_refs\['([^']+)'\]")
 
 
 def bundle_root() -> str:
@@ -67,6 +71,46 @@ def resolve(id_: str, **overrides: Any) -> None:
     parser.get_parsed_content(id_)
 
 
+def declaration(built: object) -> tuple[str | None, dict[str, Any]] | None:
+    """How the running config made an object: by a ``_target_`` with these arguments, or by an expression.
+
+    An expression is given as its text, with the entries that it refers to as its arguments.
+    """
+    if (parser := _running(ConfigParser)) is None:
+        return None
+    items, contents = parser.ref_resolver.items, parser.ref_resolver.resolved_content
+    for item in (items[id_] for id_, content in contents.items() if content is built):
+        if isinstance(item, ConfigComponent):
+            return None, item.resolve_args()
+        if isinstance(item, ConfigExpression):
+            text = item.get_config()[1:]
+            arguments = {name: contents[name] for name in _RESOLVED_REFERENCE.findall(text)}
+            return _RESOLVED_REFERENCE.sub(r"\1", text), arguments
+    return None
+
+
+def literal(text: str) -> str:
+    """Text in the form in which a config takes it as text, whatever it starts with.
+
+    >>> ConfigParser({"name": literal("$1 @ #2")}).get_parsed_content("name")
+    '$1 @ #2'
+    """
+    is_plain = not text.startswith(tuple("$@%"))
+    return text if is_plain else "$'" + "".join(f"\\U{ord(letter):08x}" for letter in text) + "'"
+
+
+def typed_setting(name: str, text: str) -> Any:
+    """A setting as it was typed after one of our own commands. Names and paths stay as they are.
+
+    >>> typed_setting("patch_size", "[128, 96]"), typed_setting("patient_id", "1.10")
+    ([128, 96], '1.10')
+    """
+    if name not in _PATH_SETTINGS + _TEXT_SETTINGS:
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(text)
+    return literal(text)
+
+
 def check_command() -> None:
     """Refuse a command of which any part would be ignored or misread."""
     workflow, command = _running(ConfigWorkflow), _running_command()
@@ -75,14 +119,26 @@ def check_command() -> None:
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _print_cause
         gc.freeze()  # or each collection, and the exit, would walk through all that MONAI has imported
+        keep_freed_memory()
         _check_text_survived(sys.argv, command["override"])
     _check_ids(workflow)
     files = [str(file) for file in ensure_tuple(command["config_file"])] if command["config_file"] else []
+    steps = [workflow.init_id, workflow.run_id, workflow.final_id]
+    check_settings(workflow.parser, files, command["override"], steps)
+
+
+def check_settings(
+    parser: ConfigParser,
+    files: Sequence[str],
+    overrides: Mapping[str, Any],
+    steps: Sequence[str] = ("initialize", "run", "finalize"),
+) -> None:
+    """Refuse an overlay's entry, or an override, that the ``steps`` of the config would not use."""
     configs = [ConfigParser.load_config_file(file) for file in files]
     if any("run" in config for config in configs[1:]):
         raise InputError(f"{files[0]} would be overridden: give one main config first, then its overlays")
 
-    used = _ids_used(workflow.parser, [workflow.init_id, workflow.run_id, workflow.final_id, "one_fold"])
+    used = _ids_used(parser, [*steps, "one_fold"])
     declared = {key: value for config in configs for key, value in config.items()}
     for file, overlay in zip(files[1:], configs[1:], strict=True):
         # A later overlay may replace a component, and so retire some of an earlier one's settings.
@@ -90,7 +146,7 @@ def check_command() -> None:
         for key in overlay:
             if not (may_retire and key in configs[0]):
                 _check_used(key, f"{key} in {file}", used, configs[0])
-    for key, value in command["override"].items():
+    for key, value in overrides.items():
         _check_used(key, f"--{key}", used, declared)
         _check_kind(key, value, declared.get(key))
 
@@ -172,9 +228,6 @@ def _check_kind(key: str, value: Any, default: Any) -> None:
 
 def _print_cause(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     """Print what the user can act on, in place of the hundred lines that MONAI wraps round it."""
-    chain = list(causes(error))
-    cause = next((link for link in chain if isinstance(link, InputError)), None)
-    from_settings = len(chain) > 1 and str(chain[-2]).startswith("Failed to instantiate")
-    if cause is None and not from_settings and not isinstance(chain[-1], OSError | KeyboardInterrupt):
+    if (cause := users_fault(error)) is None:
         sys.__excepthook__(kind, error, traceback)
-    print(f"error: {one_line(cause or chain[-1])}", file=sys.stderr)
+    print(f"error: {one_line(cause or list(causes(error))[-1])}", file=sys.stderr)

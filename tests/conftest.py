@@ -3,9 +3,20 @@ from pathlib import Path
 
 import pytest
 
-from synthetic_ct.apps.bundles import open_workflow
-from synthetic_ct.data.phantoms import head_phantom
-from tests.helpers import HEAD, TINY, run_bundle
+from synthetic_ct.configs import open_workflow
+from synthetic_ct.data.phantoms import abdomen_phantom, head_phantom
+from synthetic_ct.data.scans import scan_of
+from tests.helpers import DIXON, HEAD, TINY, UNET, run_bundle
+
+
+class OfImages:
+    """A synthesizer that takes a bare MR."""
+
+    def __init__(self, synthesizer):
+        self.synthesizer, self.model = synthesizer, synthesizer.model
+
+    def __call__(self, mr, **others):
+        return self.synthesizer(scan_of({"mr": mr, **others}))
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +44,27 @@ def head_run(tmp_path_factory, head_cases):
 
 
 @pytest.fixture(scope="session")
+def dixon_cases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dixon")
+    for seed in range(5):
+        abdomen_phantom(seed, (12, 6, 6), dixon=True).write(folder / f"p{seed}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dixon_run(tmp_path_factory, dixon_cases):
+    folder = tmp_path_factory.mktemp("dixon_run")
+    settings = DIXON | {"channels": ["water", "fat"]}
+    run_bundle("train", "tuned", bundle=UNET, dataset_dir=dixon_cases, output_dir=folder, **settings)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def unseen_dixon():
+    return abdomen_phantom(100, (12, 6, 6), dixon=True)
+
+
+@pytest.fixture(scope="session")
 def unseen_head():
     return head_phantom(100, (12, 2, 2))
 
@@ -43,7 +75,7 @@ def load_synthesizer():
         parser = open_workflow(bundle, ["inference"], checkpoint=run / "model.pt", **settings).parser
         synthesizer = parser.get_parsed_content("synthesizer")
         synthesizer.load(parser.get_parsed_content("model_file"))
-        return synthesizer
+        return OfImages(synthesizer)
 
     return load
 

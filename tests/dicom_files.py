@@ -80,6 +80,32 @@ def write_series(image, folder, modality="MR", prefix="IM", **attributes):
     return save_all(slices_of(image, modality, **attributes), folder, prefix)
 
 
+def write_dixon(phantom, folder, vendor="siemens", first_number=5, **attributes):
+    """The files of each image of a Dixon scan, named as that vendor's scanners name them."""
+    water, fat = phantom.channels["water"], phantom.channels["fat"]
+    images = {"in": phantom.mr, "opp": (water - fat).abs(), "water": water, "fat": fat}
+    one_series = generate_uid()
+
+    def naming(index):
+        if vendor == "philips":
+            kind = ("IP", "OP", "W", "F")[index]
+            own = {
+                "SeriesInstanceUID": one_series,
+                "ImageType": ["DERIVED", "PRIMARY", kind, kind, "DERIVED"],
+            }
+            return own | {"SeriesDescription": "T1 mDIXON", "SeriesNumber": first_number}
+        description = {
+            "siemens": f"t1_vibe_dixon_tra_{('in', 'opp', 'W', 'F')[index]}",
+            "ge": f"{('InPhase', 'OutPhase', 'WATER', 'FAT')[index]}: Ax LAVA-Flex",
+        }[vendor]
+        return {"SeriesDescription": description, "SeriesNumber": first_number + index}
+
+    return {
+        name: write_series(image, folder, prefix=f"{first_number + index}_", **naming(index) | attributes)
+        for index, (name, image) in enumerate(images.items())
+    }
+
+
 def write_structures(path, structures, frame=FRAME, patient_id="12345"):
     """``structures`` maps (name, type) to contours, each a list of LPS points."""
     made = dataset(

@@ -13,15 +13,17 @@ import torch
 from monai.bundle import run
 from monai.data import MetaTensor
 
-from custom_transforms.axial import AXIAL_DIRECTIONS, Axial
-from synthetic_ct.apps.bundles import BUNDLES
+from custom_transforms.geometry.axial import AXIAL_DIRECTIONS, Axial
+from synthetic_ct.configs import BUNDLE_NAMES, BUNDLES
 from synthetic_ct.errors import causes
 
-HEAD = "comp_cyclegan_hn"
+HEAD, UNET, CGAN = BUNDLE_NAMES
 ORIENTATIONS = [
     np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)
 ]
 TINY = {"spacing_mm": 4.0, "patch_size": [64, 48], "widths": [8, 16, 16], "max_validations": 1}
+DIXON = {"spacing_mm": 6.0, "patch_size": [48, 64], "widths": [32, 32], "neighbours_mm": [], "end_slices": 0}
+DIXON |= {"max_epochs": 40, "batch_size": 4, "max_validations": 1}
 
 
 def axial(voxels, spacing_mm=(1, 1, 1)):
@@ -64,6 +66,15 @@ def cropped(image, body, depth_mm):
     whole = Axial.of(image)
     rows = np.flatnonzero(voxels(body).any(axis=(0, 2)))[-1] + 1 - round(depth_mm / whole.spacing_mm[1])
     return Axial(whole.voxels[:, :, :rows].copy(), whole.affine).image()
+
+
+def assert_learnt(sct, ct, body, *, bone_dice):
+    """Closer to the CT than a body of water is, and with bone where the CT has it."""
+    found, truth = (voxels(each)[voxels(body)].astype(float) for each in (sct, ct))
+    assert np.abs(found - truth).mean() < 0.9 * np.abs(truth).mean()
+    assert 2 * ((found >= 200) & (truth >= 200)).sum() > bone_dice * (
+        (found >= 200).sum() + (truth >= 200).sum()
+    )
 
 
 def config_files(configs, bundle=HEAD):

@@ -56,10 +56,12 @@ def test_the_command_line_ends_in_one_line_that_names_the_mistake(tmp_path, word
 
 
 def test_imports_run_one_way():
-    folders = ["errors", "ranks", "workflow", "io", "data", "inference", "evaluation", "training", "apps"]
-    order = ["custom_networks", "custom_transforms", *(f"synthetic_ct.{folder}" for folder in folders)]
+    plumbing = ["errors", "process", "ranks", "progress", "workflow", "configs"]
+    folders = ["io", "data", "model", "checks", "inference", "evaluation", "training", "api", "apps"]
+    order = ["custom_networks", "custom_transforms", *(f"synthetic_ct.{name}" for name in plumbing + folders)]
     for rank, package in enumerate(order):
-        for file in ROOT.joinpath(*package.split(".")).rglob("*.py"):
+        path = ROOT.joinpath(*package.split("."))
+        for file in path.rglob("*.py") if path.is_dir() else [path.with_suffix(".py")]:
             nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
             imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
             assert not [name for name in imported if name.startswith(tuple(order[rank + 1 :]))], file

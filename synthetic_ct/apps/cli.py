@@ -2,7 +2,7 @@
 
 import argparse
 import logging
-import shutil
+import re
 import signal
 import sys
 import threading
@@ -12,9 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from synthetic_ct import __version__
-from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
 from synthetic_ct.apps.node.settings import NodeSettings, Peer
-from synthetic_ct.errors import InputError, causes
+from synthetic_ct.configs import BUNDLE_NAMES
+from synthetic_ct.errors import InputError, one_line, users_fault
+from synthetic_ct.process import keep_freed_memory
+
+_OWN_BUNDLE = "the folder of the model's bundle, if you have edited its inference.yaml"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,8 +31,31 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--bundle", choices=BUNDLE_NAMES, default=BUNDLE_NAMES[0], help="default: %(default)s")
     demo.set_defaults(run=_demo)
 
+    train = _add_workflow(commands, "train", "train a bundle on your cases", config="train.yaml")
+    train.add_argument("cases", metavar="CASES", type=_path, help="a folder of <case>/{mr,ct}")
+    train.add_argument("out", metavar="RUN", type=_path, help="receives model.pt; the same command resumes")
+    train.add_argument("--bundle", required=True, help=f"{', '.join(BUNDLE_NAMES)}, or the folder of a copy")
+    train.add_argument(
+        "--recipe", default="tuned", help="tuned (default), cpu, or train for the published one"
+    )
+    train.set_defaults(run=_train)
+
+    predict = _add_workflow(
+        commands, "predict", "make synthetic CTs, and check them", config="inference.yaml"
+    )
+    predict.add_argument(
+        "mr", metavar="MR", type=_path, help="a file, a DICOM export, a case, or a folder of cases"
+    )
+    predict.add_argument("out", metavar="OUT", type=_path)
+    predict.add_argument(
+        "--model", type=_path, nargs="+", required=True, help="a model.pt, or several to average"
+    )
+    predict.add_argument("--bundle", help=_OWN_BUNDLE)
+    predict.set_defaults(run=_predict)
+
     register = commands.add_parser("register", help="turn raw MR and CT pairs into aligned training cases")
     _add_cases(register)
+    _add_channels(register)
     register.add_argument("--rigid", action="store_true", help="leave out the deformable step")
     register.add_argument(
         "--dicom", action="store_true", help="also write each CT as DICOM in its MR's frame"
@@ -71,22 +97,60 @@ def _parser() -> argparse.ArgumentParser:
     copy = commands.add_parser("copy", help="copy a bundle out, to run or edit it")
     copy.add_argument("bundle", metavar="BUNDLE", choices=BUNDLE_NAMES, help=", ".join(BUNDLE_NAMES))
     copy.add_argument("out", metavar="OUT", type=_path, help="receives the bundle's folder")
+    copy.add_argument("--name", help="of the copy, and of all that it makes")
+    copy.add_argument("--site", help="the part of the body that the copy is for, such as pelvis")
     copy.set_defaults(run=_copy)
 
     package = commands.add_parser("package", help="make a self-contained bundle of a run, for a model zoo")
     package.add_argument("folder", metavar="RUN", type=_path)
     package.add_argument("out", metavar="OUT", type=_path)
     package.add_argument("--weights-url", help="where you will host weights of over 25 MB")
+    package.add_argument("--bundle", help="the folder of the run's bundle, if it has moved")
     package.set_defaults(run=_package)
 
     _add_node(commands.add_parser("serve", help="a DICOM node that keeps a model warm"))
     return parser
 
 
+def _add_workflow(commands: Any, name: str, job: str, *, config: str) -> argparse.ArgumentParser:
+    examples = "--max-minutes 30 --fold all" if name == "train" else "--series 5 --output-format dicom"
+    epilog = f"Any setting of {config} can follow as --NAME VALUE, such as {examples}."
+    command = commands.add_parser(name, help=job, description=job, epilog=epilog, allow_abbrev=False)
+    _add_overlays(command)
+    _add_channels(command)
+    command.set_defaults(takes_settings=True)
+    return command
+
+
+def _add_overlays(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--overlay",
+        dest="overlays",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="of the bundle, or a file",
+    )
+
+
+def _add_channels(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--channels", nargs="+", metavar="NAME", help="more MR images, such as water fat")
+    command.add_argument(
+        "--channel-series",
+        "--channel_series",
+        nargs="+",
+        metavar="NAME=SERIES",
+        help="which DICOM series is which channel",
+    )
+
+
 def _add_node(serve: argparse.ArgumentParser) -> None:
     serve.add_argument(
         "--checkpoint", type=_path, nargs="+", required=True, help="a model.pt, or several to average"
     )
+    serve.add_argument("--bundle", help=_OWN_BUNDLE)
+    _add_overlays(serve)
+    _add_channels(serve)
     serve.add_argument("--spool", type=_path, required=True, help="holds received series and audit.jsonl")
     serve.add_argument(
         "--caller", dest="callers", nargs="+", required=True, metavar="AE", help="who may send"
@@ -116,15 +180,62 @@ def _add_node(serve: argparse.ArgumentParser) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and "takes_settings" not in arguments:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.settings = rest
     logging.basicConfig(format="%(message)s")
     logging.getLogger("synthetic_ct").setLevel(logging.INFO)
+    keep_freed_memory()
+    _find_own_code(arguments)
     try:
         arguments.run(arguments)
     except Exception as error:
-        if cause := next((link for link in causes(error) if isinstance(link, InputError | OSError)), None):
-            sys.exit(f"error: {cause}")
+        if cause := users_fault(error):
+            sys.exit(f"error: {one_line(cause)}")
         raise
+
+
+def _find_own_code(arguments: argparse.Namespace) -> None:
+    """A ``_target_`` may be in a module beside the overlay that names it, or in its bundle's folder."""
+    folders = [_path(name).parent for name in getattr(arguments, "overlays", ()) if _path(name).is_file()]
+    if "overlays" in arguments and arguments.bundle not in (None, *BUNDLE_NAMES):
+        folders.append(_path(arguments.bundle))
+    sys.path += [str(folder.absolute()) for folder in folders]
+
+
+def _settings(words: Sequence[str]) -> dict[str, Any]:
+    """From ``--name value``, ``--name=value``, or ``--name`` alone for True."""
+    from synthetic_ct.workflow import typed_setting
+
+    texts, name = {}, None
+    for word in words:
+        if word.startswith("--"):
+            flag, equals, text = word[2:].partition("=")
+            texts[flag] = text if equals else "True"
+            name = None if equals else flag
+        elif name:
+            texts[name], name = word, None
+        else:
+            raise InputError(f"{word!r} is the value of no setting; give settings last, as --NAME VALUE")
+    names = {flag: flag.replace("-", "_") for flag in texts}
+    return {names[flag]: typed_setting(names[flag], text) for flag, text in texts.items()}
+
+
+def _channels(arguments: argparse.Namespace) -> dict[str, Any]:
+    """As words, or as the list and the mapping that ``monai.bundle run`` takes."""
+    from synthetic_ct.workflow import literal, typed_setting
+
+    given: dict[str, Any] = {}
+    if words := getattr(arguments, "channels", None):
+        given["channels"] = re.findall(r"[^][,'\"\s]+", " ".join(words))
+    if words := getattr(arguments, "channel_series", None):
+        pairs = {name: literal(series) for name, _, series in (word.partition("=") for word in words)}
+        given["channel_series"] = (
+            pairs if all(pairs.values()) else typed_setting("channel_series", " ".join(words))
+        )
+    return given
 
 
 def _path(text: str) -> Path:
@@ -150,10 +261,33 @@ def _add_cases(command: argparse.ArgumentParser, *, predictions: bool = False) -
 
 
 def _cases(arguments: argparse.Namespace) -> Any:
-    from synthetic_ct.data import Cases
+    from synthetic_ct.data import Cases, input_names
 
     choices = {name: getattr(arguments, name) for name in ("series", "ct_series", "structure")}
-    return Cases(arguments.cases, output_dir=arguments.out, **choices)
+    choices |= _channels(arguments)
+    inputs = input_names(choices.pop("channels", ()))
+    return Cases(arguments.cases, output_dir=arguments.out, inputs=inputs, **choices)
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.apps.workflows import train
+
+    settings = _settings(arguments.settings) | _channels(arguments)
+    configs = [arguments.recipe, *arguments.overlays]
+    train(arguments.cases, arguments.out, bundle=arguments.bundle, configs=configs, settings=settings)
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from synthetic_ct.apps.workflows import predict
+
+    predict(
+        arguments.mr,
+        arguments.out,
+        models=arguments.model,
+        bundle=arguments.bundle,
+        overlays=arguments.overlays,
+        settings=_settings(arguments.settings) | _channels(arguments),
+    )
 
 
 def _demo(arguments: argparse.Namespace) -> None:
@@ -200,27 +334,25 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 
 def _copy(arguments: argparse.Namespace) -> None:
-    ignored = shutil.ignore_patterns("models", "eval", "__pycache__")
-    print(shutil.copytree(BUNDLES / arguments.bundle, arguments.out / arguments.bundle, ignore=ignored))
+    from synthetic_ct.apps.copy import copy_bundle
+
+    print(copy_bundle(arguments.bundle, arguments.out, name=arguments.name, site=arguments.site))
 
 
 def _package(arguments: argparse.Namespace) -> None:
     from synthetic_ct.apps.package import package_run
 
-    package_run(arguments.folder, arguments.out, weights_url=arguments.weights_url)
+    package_run(arguments.folder, arguments.out, bundle=arguments.bundle, weights_url=arguments.weights_url)
 
 
 def _serve(arguments: argparse.Namespace) -> None:
     from synthetic_ct.api import SyntheticCT
     from synthetic_ct.apps.node.node import Node
 
-    given: dict[str, Any] = {
-        name: value for name, _, value in (text.partition("=") for text in arguments.set)
-    }
-    for name in given.keys() & {"kvp", "batch_size", "head_above_mm"}:
-        given[name] = (int if name == "batch_size" else float)(given[name])
+    given = _settings([f"--{text}" for text in arguments.set]) | _channels(arguments)
     given |= {"output_format": "dicom", "allow_failed": arguments.allow_failed}
-    model = SyntheticCT([str(path) for path in arguments.checkpoint], **given)
+    paths = [str(path) for path in arguments.checkpoint]
+    model = SyntheticCT(paths, config=arguments.bundle, overlays=arguments.overlays, **given)
     settings = NodeSettings(
         **{setting.name: getattr(arguments, setting.name) for setting in fields(NodeSettings)}
     )

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from custom_transforms.axial import Axial
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.api import SyntheticCT
-from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data import Cases
 from synthetic_ct.data.pairs import read_truth
 from synthetic_ct.data.phantoms import Phantom, abdomen_phantom, head_phantom

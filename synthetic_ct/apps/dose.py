@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import masked_ct
-from custom_transforms.resampling import resample
-from custom_transforms.sampling import points_of
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
+from custom_transforms.geometry.sampling import points_of
 from synthetic_ct.apps.score import score_case
 from synthetic_ct.data import Case, Cases, each_case
 from synthetic_ct.data.pairs import read_body

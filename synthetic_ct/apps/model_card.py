@@ -19,7 +19,7 @@ python -m monai.bundle run training --config_file configs/train.json --dataset_d
 
 def model_card(bundle: Path, record: Mapping[str, Any], state: Mapping[str, Any]) -> str:
     training, settings = record["training"], state["settings"]
-    cohort = training["cohort"]
+    cohort, recipe = training["cohort"], training["recipe"]
     cut_mm = settings.get("val_truncation_mm")
     scores = "\n".join(
         f"| {SCORES[key][0]} | {number(value, SCORES[key][1])} |"
@@ -29,7 +29,8 @@ def model_card(bundle: Path, record: Mapping[str, Any], state: Mapping[str, Any]
         "Data": (
             f"Trained and validated on {len(state['cases'])} cases, with pixels of "
             f"{_span(cohort['pixel_mm'])} mm and slices {_span(cohort['slice_mm'])} mm apart. "
-            "Their site, scanners, sequence and licence are not described."
+            f"Each case needs these images: {', '.join(record['model']['inputs'])}. "
+            "The hospital, scanners, sequence and licence are not described."
         ),
         "Performance": (
             f"On the held-out patients of fold {settings['fold']} of {settings['num_folds']}"
@@ -38,15 +39,16 @@ def model_card(bundle: Path, record: Mapping[str, Any], state: Mapping[str, Any]
             f"| Score | Mean |\n|---|---|\n{scores}"
         ),
         "System": (
-            f"A `{record['model']['network']['name']}`, trained for {state['epochs']:.0f} epochs in "
-            f"{state['seconds'] / 60:.0f} minutes by synthetic-ct {record['written_by']}, with the settings "
-            f"in `configs/train.json`. The bundle carries its own code, and needs no GPU.\n\n{_COMMANDS}"
+            f"The recipe `{recipe['name']}` ({recipe['method']}), trained for {state['epochs']:.0f} epochs "
+            f"in {state['seconds'] / 60:.0f} minutes by synthetic-ct {record['written_by']}, with the "
+            f"settings in `configs/train.json`. The bundle carries its own code, and needs no GPU."
+            f"\n\n{_COMMANDS}"
         ),
     }
     card = (bundle / "docs/README.md").read_text(encoding="utf-8")
     for heading, text in sections.items():
-        start = card.index(f"## {heading}\n")
-        card = f"{card[:start]}## {heading}\n\n{text}\n" + card[card.index("\n## ", start) :]
+        before, _, old = card.partition(f"## {heading}\n")  # a heading that a copy has lost goes last
+        card = f"{before}## {heading}\n\n{text}\n" + "".join(old.partition("\n## ")[1:])
     return card
 
 

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import shutil
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -14,33 +15,32 @@ import torch
 import yaml
 from monai.bundle import ConfigParser
 
-from custom_transforms.mr_intensity import MRWindow
-from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
+from custom_transforms.mr_window import CHANNEL_PERCENTILE, MRWindow, sharing_a_scale
 from synthetic_ct.apps.model_card import model_card
+from synthetic_ct.configs import bundle_folder, checked_name, config_file, metadata_of
+from synthetic_ct.data.roles import channels_of
 from synthetic_ct.errors import InputError
-from synthetic_ct.inference import ModelFile
 from synthetic_ct.io import replacing
+from synthetic_ct.model import ModelFile
 from synthetic_ct.training.run_folder import load_checkpoint
 
 logger = logging.getLogger(__name__)
 
 _PACKAGES = ("custom_networks", "custom_transforms", "synthetic_ct")
 _REQUIREMENTS = (
-    *(
-        "monai",
-        "torch",
-        "numpy",
-        "contourpy",
-        "fire",
-        "jinja2",
-        "matplotlib",
-        "nibabel",
-        "opencv-python-headless",
-    ),
-    *("pydicom", "python-gdcm", "pytorch-ignite", "pyyaml", "scipy", "simpleitk", "tensorboard"),
+    *("monai", "torch", "numpy", "contourpy", "fire", "jinja2", "matplotlib", "nibabel", "pydicom", "pyyaml"),
+    *("opencv-python-headless", "python-gdcm", "pytorch-ignite", "scipy", "simpleitk", "tensorboard", "tqdm"),
 )
 #: Settings that describe one hospital's files, and may identify its patients.
-_LOCAL = ("pretrained", "patient_pattern", "series", "ct_series", "structure", "head_above_mm")
+_LOCAL = (
+    "pretrained",
+    "patient_pattern",
+    "series",
+    "channel_series",
+    "ct_series",
+    "structure",
+    "head_above_mm",
+)
 _LARGE_BYTES = 25 * 2**20
 # A config is not told where it lies, and cannot import our code until it knows. So this one entry has to be
 # Python: every MONAI command that reads a config has its path in a variable of one of these two names.
@@ -51,61 +51,69 @@ _BUNDLE_ROOT = (
 )
 
 
-def package_run(run: Path, out: Path, *, weights_url: str | None = None) -> Path:
+def package_run(run: Path, out: Path, *, bundle: str | None = None, weights_url: str | None = None) -> Path:
     model_file = ModelFile(run / "model.pt")
-    name = model_file.record["model"]["bundle"]
-    if name not in BUNDLE_NAMES:
-        raise InputError(f"{model_file.path} is of the bundle {name}, which is not one of ours")
-    state = load_checkpoint(_checkpoint_of(run))
+    name, state = checked_name(model_file.record["model"]["bundle"]), load_checkpoint(_checkpoint_of(run))
     if taken := [path for path in (out / name, out / f"{name}.zip") if path.exists()]:
         raise InputError(f"{taken[0]} exists already; choose another folder, or delete it")
 
-    source = BUNDLES / name
+    source = _bundle_called(name, [bundle] if bundle else [state.get("bundle_root"), name])
     model_file.part("network")  # refuses a network that is not ours
     configs = {
-        config: ConfigParser.load_config_file(source / f"configs/{config}.yaml")
+        config: ConfigParser.load_config_file(config_file(source, config))
         for config in ("train", "inference", "evaluate")
     }
     configs["train"] |= (
         state["settings"] | state["budget"] | {key: None for key in _LOCAL if key in configs["train"]}
     )
     configs["train"]["output_dir"] = "$@bundle_root + '/run'"  # models/ holds the published weights
+    configs["train"]["recipe"] = model_file.record["training"]["recipe"]["name"]
     for config in ("inference", "evaluate"):
-        del configs[config]["untrained_network"]
+        configs[config].pop("untrained_network", None)
         description = model_file.record["model"]["network"]
         configs[config]["network_def"] = {
             "_target_": f"custom_networks.{description['name']}",
             **description["arguments"],
         }
-    _check_shareable(configs["train"])
+    for content in configs.values():
+        _check_shareable(content)
 
     with replacing(out) as staged:
-        bundle = staged / name
+        root = staged / name
         for folder in ("configs", "models", "docs"):
-            (bundle / folder).mkdir(parents=True)
+            (root / folder).mkdir(parents=True)
         for config, content in configs.items():
-            _write_json(bundle / f"configs/{config}.json", _standing_alone(content))
+            _write_json(root / f"configs/{config}.json", _standing_alone(content))
         metadata = _metadata(source, model_file)
-        _write_json(bundle / "configs/metadata.json", metadata)
+        _write_json(root / "configs/metadata.json", metadata)
         for file in ("LICENSE", "configs/logging.conf"):
-            shutil.copy(source / file, bundle / file)
+            shutil.copy(source / file, root / file)
         for package in _PACKAGES:
             code = Path(str(import_module(package).__file__)).parent
             shutil.copytree(
                 code,
-                bundle / package,
+                root / package,
                 ignore=shutil.ignore_patterns("__pycache__", "apps", "api.py", "bundles"),
             )
-        _write_weights(model_file, bundle, weights_url)
-        (bundle / "requirements.txt").write_text(
+        _write_weights(model_file, root, weights_url)
+        (root / "requirements.txt").write_text(
             "".join(f"{each}=={_version(each)}\n" for each in _REQUIREMENTS)
         )
-        (bundle / "docs/README.md").write_text(model_card(source, model_file.record, state), encoding="utf-8")
-        shutil.make_archive(str(bundle), "zip", staged, name)
+        (root / "docs/README.md").write_text(model_card(source, model_file.record, state), encoding="utf-8")
+        shutil.make_archive(str(root), "zip", staged, name)
     logger.info(
         "Wrote %s and its zip. Describe your data in its docs/README.md before you share it.", out / name
     )
     return out / name
+
+
+def _bundle_called(name: str, places: list[str | None]) -> Path:
+    """Its files are only read as text, and never run."""
+    for place in filter(None, places):
+        with suppress(InputError):
+            if metadata_of(folder := bundle_folder(place))["name"] == name:
+                return folder
+    raise InputError(f"the run is of the bundle {name}, which was not found; give its folder as --bundle")
 
 
 def _checkpoint_of(run: Path) -> Path:
@@ -119,7 +127,7 @@ def _checkpoint_of(run: Path) -> Path:
 
 def _check_shareable(config: dict[str, Any]) -> None:
     for key, value in config.items():
-        if re.search(r"""["'](~|/|[A-Za-z]:\\\\)[^"']*[/\\]""", json.dumps(value)):
+        if re.search(r"""(?<!@bundle_root \+ )["'](~|/|[A-Za-z]:\\\\)[^"']*[/\\]""", json.dumps(value)):
             raise InputError(f"the setting {key} holds a local path, which a shared bundle must not")
         for target in re.findall(r'"_target_": "(\w+)\.', json.dumps(value)):
             if target not in (*_PACKAGES, "torch", "monai", "ignite"):
@@ -149,7 +157,7 @@ def _standing_alone(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _metadata(source: Path, model_file: ModelFile) -> dict[str, Any]:
-    metadata = json.loads((source / "configs/metadata.json").read_text(encoding="utf-8"))
+    metadata = metadata_of(source)
     versions = {name: _version(name) for name in _REQUIREMENTS}
     metadata |= {
         f"{key}_version": versions.pop(name)
@@ -175,7 +183,13 @@ def _metadata(source: Path, model_file: ModelFile) -> dict[str, Any]:
     others = [
         f"the MR {distance_mm:+g} mm further up, minus channel 0" for distance_mm in patches.neighbours_mm
     ]
-    others += ["the body's contour, as 0 and 1"] * model_file.part("with_contour")
+    inputs = model_file.inputs()
+    scaled_by = {name: " + ".join(group) for group in sharing_a_scale(channels_of(inputs)) for name in group}
+    others += [
+        f"mr_{name}, scaled from 0 to the body's percentile {CHANNEL_PERCENTILE:g} of {scaled_by[name]}"
+        for name in channels_of(inputs)
+    ]
+    others += ["the body's contour, as 0 and 1"] * ("contour" in inputs)
     image["channel_def"] |= {str(index): meaning for index, meaning in enumerate(others, 1)}
     if levels_hu := getattr(scale, "levels_hu", None):
         pred |= {

@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from custom_transforms.axial import AIR_HU, Axial
+from custom_transforms.base import channel_keys
 from custom_transforms.ct_body import masked_ct
-from custom_transforms.cut_detection import find_cut
-from custom_transforms.mr_body import mr_body
-from synthetic_ct.data import Case, Cases, each_case
+from custom_transforms.geometry.axial import AIR_HU, Axial
+from custom_transforms.geometry.cut import Cut
+from synthetic_ct.data import Case, Cases, each_case, input_names
 from synthetic_ct.data.contours import extended_shape
 from synthetic_ct.data.pairs import read_body
 from synthetic_ct.data.registration import Registration
 from synthetic_ct.data.registration.review import RegisteredPair, metal_ml
+from synthetic_ct.data.scans import read_scan
+from synthetic_ct.data.survey import outline_in
 from synthetic_ct.errors import InputError, raise_together
 from synthetic_ct.inference.picture import three_planes
 from synthetic_ct.io import replacing, write_csv, write_nifti
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
+from synthetic_ct.progress import counted
 
 logger = logging.getLogger(__name__)
 
@@ -41,15 +44,19 @@ def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: S
             raise InputError(
                 "its MR is not DICOM, so there is no study or frame for --dicom to write its CT in"
             )
-        with replacing(folder, stale=("uncovered.nii.gz", "mask.nii.gz", "ct_dicom")) as staged:
+        note = folder / "case.json"
+        earlier = json.loads(note.read_text(encoding="utf-8")).get("channels", []) if note.exists() else []
+        stale = [f"{role}.nii.gz" for role in ("uncovered", "mask", *input_names(earlier))]
+        with replacing(folder, stale=[*stale, "ct_dicom"]) as staged:
             review = _register(case, staged, deformable=deformable, dicom=dicom)
             (staged / "case.json").write_text(
-                json.dumps({"patient": case.patient(), **review}, indent=2) + "\n"
+                json.dumps({"patient": case.patient(), "channels": case.choices.channels, **review}, indent=2)
+                + "\n"
             )
         rows.append({"case": case.name, **review})
         logger.info("%s: body Dice %.3f", folder, review["body_dice"])
 
-    errors = each_case(cases, register)
+    errors = each_case(counted(list(cases), "Registering"), register)
     if rows:
         write_csv(rows, out / "registration.csv")
     for row in rows:
@@ -61,13 +68,13 @@ def register_cases(cases: Cases, out: Path, *, deformable: bool = True, dicom: S
 
 
 def _register(case: Case, folder: Path, *, deformable: bool, dicom: Scanner | None) -> dict[str, Any]:
-    mr, raw_ct = Axial.of(case.read("mr")), Axial.of(case.read("ct"))
+    scan = read_scan(case)
+    mr, raw_ct = Axial.of(scan["mr"]), Axial.of(case.read("ct"))
     body = read_body(case, raw_ct)
     ct = masked_ct(raw_ct, body)
     registration = Registration(mr, ct, deformable=deformable)
 
-    seen = mr_body(mr)
-    cut = find_cut(mr, seen)
+    seen, cut = outline_in(scan), Cut(scan["cut_rows"])
     shape = mr.shape
     if cut.slices.any():  # keep the CT behind the cut, which is the truth for what a model restores
         reached = registration.move(body, mr.affine, extended_shape(mr)).voxels[0].any(axis=(0, 2))
@@ -87,6 +94,7 @@ def _register(case: Case, folder: Path, *, deformable: bool, dicom: Scanner | No
     uncovered = pair.uncovered(moved_ct)
 
     images = {"mr": pair.grid.voxels[0], "ct": pair.ct, "body": pair.body, "uncovered": uncovered}
+    images |= {name: np.pad(Axial.of(scan[name]).voxels[0], padding) for name in channel_keys(scan)}
     if case.find("mask"):  # SynthRAD's, in which it scores
         images["mask"] = case.read_mask("mask", mr.affine, shape).voxels[0]
     for role, voxels in images.items():

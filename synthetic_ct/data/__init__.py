@@ -8,6 +8,7 @@ from synthetic_ct.data.folds import Folds
 from synthetic_ct.data.pairs import Pairs
 from synthetic_ct.data.patches import Patches
 from synthetic_ct.data.prepared import PreparedPairs, prepare
+from synthetic_ct.data.roles import input_names
 from synthetic_ct.data.slices import SliceDataset
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "SliceBatches",
     "SliceDataset",
     "each_case",
+    "input_names",
     "prepare",
 ]

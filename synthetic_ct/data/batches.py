@@ -11,19 +11,21 @@ import torch
 from torch import Tensor
 
 from synthetic_ct import ranks
-from synthetic_ct.data.slices import Comb, Sample, SliceDataset
+from synthetic_ct.data.slices import Sample, SliceDataset, SparseStack
 from synthetic_ct.errors import InputError
 
 Batch = dict[str, Tensor]
 
-_SHUFFLED_SLICES = 256  # how far a slice may stray from the others of its comb, and so how many are in memory
+_SHUFFLED_SLICES = (
+    256  # how far a slice may stray from the others of its stack, and so how many are in memory
+)
 
 
 @dataclass(kw_only=True)
 class SliceBatches:
     """Shuffled batches. An epoch draws each slice once, and depends on ``seed`` and its number alone.
 
-    Each batch has ``mr``, ``ct`` and ``uncovered``, and may have ``complete_mr``, ``contour`` and
+    Each batch has ``inputs``, ``ct`` and ``uncovered``, and may have ``complete_mr``, ``contour`` and
     ``ct_contour``. With ``unpaired``, the CT and its contour come from a slice that is drawn independently.
     """
 
@@ -52,9 +54,9 @@ class SliceBatches:
             while True:
                 samples = list(islice(mr_side, self.batch_size))
                 partners = list(islice(ct_side, self.batch_size)) if ct_side else samples
-                batch = {key: _stack(partners if key == "ct" else samples, key) for key in samples[0]}
+                batch = {key: _batched(partners if key == "ct" else samples, key) for key in samples[0]}
                 if "contour" in batch:
-                    batch["ct_contour"] = _stack(partners, "contour")
+                    batch["ct_contour"] = _batched(partners, "contour")
                 yield batch
 
     def _samples(self, iteration: int, stream: int, workers: ThreadPoolExecutor) -> Iterator[Sample]:
@@ -68,15 +70,15 @@ class SliceBatches:
     def _plan(
         self, iteration: int, stream: int, workers: ThreadPoolExecutor
     ) -> Iterator[tuple[Future[list[Sample]], int]]:
-        """Each slice in turn, as its comb's future samples and its place among them."""
-        combs: list[Comb] = self.dataset.combs()
+        """Each slice in turn, as its stack's future samples and its place among them."""
+        stacks: list[SparseStack] = self.dataset.stacks()
         first_epoch, done = divmod(iteration, len(self))
         for epoch in count(first_epoch):
             rng = np.random.default_rng([self.seed, epoch, stream])
             slices = [
                 (number, position)
-                for number in rng.permutation(len(combs))
-                for position in range(len(combs[number].slices))
+                for number in rng.permutation(len(stacks))
+                for position in range(len(stacks[number].usable))
             ]
             length = len(self) * self.batch_size
             own = np.arange(length) + rng.uniform(0, _SHUFFLED_SLICES, length)
@@ -87,10 +89,10 @@ class SliceBatches:
             for number, position in order:
                 if number not in started:
                     own_rng = np.random.default_rng([self.seed, epoch, stream, number + 1])
-                    started[number] = workers.submit(self.dataset.samples, combs[number], own_rng)
+                    started[number] = workers.submit(self.dataset.samples, stacks[number], own_rng)
                 still_needed[number] -= 1
                 yield (started[number] if still_needed[number] else started.pop(number)), position
 
 
-def _stack(samples: Sequence[Sample], key: str) -> Tensor:
+def _batched(samples: Sequence[Sample], key: str) -> Tensor:
     return torch.from_numpy(np.stack([sample[key] for sample in samples]))

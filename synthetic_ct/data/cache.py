@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from monai.data import MetaTensor
 
-from custom_transforms.axial import Axial
 from custom_transforms.base import Data
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct import __version__
 from synthetic_ct.data.case import Case
 from synthetic_ct.io import replacing
@@ -81,7 +81,7 @@ class Cache:
                         image = Axial.of(value) if isinstance(value, MetaTensor) else None
                         np.save(staged / f"{key}.npy", np.ascontiguousarray(image.voxels if image else value))
                         affines[key] = image.affine.tolist() if image else None
-                    elif key != "name":
+                    elif key not in ("name", "series"):
                         facts[key] = value
                 (staged / "index.json").write_text(
                     json.dumps({"facts": facts, "affines": affines}), encoding="utf-8"

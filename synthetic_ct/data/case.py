@@ -5,32 +5,44 @@ import json
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from monai.data import MetaTensor
 
-from custom_transforms.axial import Axial
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
+from synthetic_ct.data.roles import ROLES, Role, channels_of, is_mr
 from synthetic_ct.errors import InputError, naming_case
 from synthetic_ct.io import SUFFIXES, read_ct, read_mask, read_mr
 from synthetic_ct.io.dicom import DicomFolder, Series, Structure, StructureSet
+from synthetic_ct.io.dicom.channels import channel_series, main_series
 from synthetic_ct.io.dicom.folder import dicom_files
 
 logger = logging.getLogger(__name__)
 
-_IN_EXPORT = {"mr": "MR", "ct": "CT", "contour": "RTSTRUCT"}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """Which of several DICOM series or structures is meant: by number, description, UID or name."""
+    """The ``inputs`` to read, and which DICOM series or structure is meant, by its number or name."""
 
+    inputs: Sequence[str] = ("mr",)
     series: str | int | None = None
     ct_series: str | int | None = None
+    channel_series: Mapping[str, str | int] | None = None
     structure: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.channel_series, Mapping | None):
+            raise InputError(f"channel_series must be like \"{{'water':7}}\", not {self.channel_series!r}")
+        if unknown := [name for name in self.channel_series or () if name not in self.channels]:
+            raise InputError(f"channel_series names {unknown[0]}, which is not one of the channels")
+
+    @property
+    def channels(self) -> list[str]:
+        return channels_of(self.inputs)
 
 
 @dataclass(eq=False)
@@ -45,39 +57,47 @@ class Case:
 
     def find(self, role: str) -> Path | None:
         if self.is_export:
+            modality = ROLES.get(role, Role()).in_export
             return (
-                self.path
-                if role == "mr" or (role in _IN_EXPORT and self._dicom(self.path).files(_IN_EXPORT[role]))
-                else None
+                self.path if role == "mr" or (modality and self._dicom(self.path).files(modality)) else None
             )
-        if self.path.is_file():
-            return self.path if role == "mr" else None
-        found = sorted(entry for entry in self.path.iterdir() if role_of(entry) == role)
+        if self.path.is_file() and role == "mr":
+            return self.path
+        if self.path.is_file() and not (is_mr(role) and role_of(self.path) == "mr"):
+            return None  # of what lies beside a lone mr, only its channels are surely its own
+        folder = self.path if self.path.is_dir() else self.path.parent
+        found = sorted(entry for entry in folder.iterdir() if role_of(entry) == role)
         if len(found) > 1:
             raise InputError(f"it has both {found[0].name} and {found[1].name}; keep one")
         return found[0] if found else None
 
     def files(self) -> list[Path]:
         """Every file that reading a pair may open."""
-        paths = {
-            self.find(role) for role in ("mr", "ct", "body", "contour", "planning_ct", "uncovered", "mask")
-        }
+        roles = [*self.choices.inputs, *(name for name, role in ROLES.items() if role.in_pair)]
+        paths = set(map(self.find, roles))
         return sorted(
             file for path in paths if path for file in (dicom_files(path) if path.is_dir() else [path])
         )
 
     def series(self, role: str) -> Series | None:
-        """The DICOM series of an image, if it is one."""
+        """The DICOM series of an image, if it is one. A channel with no file is sought in the MR's folder."""
+        choices, channel = self.choices, role.removeprefix("mr_")
+        chosen = choices.channel_series or {}
+        if channel in choices.channels and is_mr(role) and not self.find(role) and (mr := self.series("mr")):
+            return channel_series(self._dicom(self._require("mr")), channel, mr, chosen.get(channel))
         path = self._require(role)
         if image_stem(path):
             return None
         if role == "mr":
-            return self._dicom(path).series("MR", self.choices.series)
-        return self._dicom(path).series("CT", self.choices.ct_series, setting="ct_series")
+            beside = [name for name in choices.channels if not self.find(f"mr_{name}")]
+            return main_series(self._dicom(path), choices.series, beside, chosen)
+        if is_mr(role):
+            return self._dicom(path).series("MR", chosen.get(channel), setting="channel_series")
+        return self._dicom(path).series("CT", choices.ct_series, setting="ct_series")
 
     def read(self, role: str) -> MetaTensor:
-        """An MR, or for any other role a CT."""
-        return (read_mr if role == "mr" else read_ct)(self.series(role) or self._require(role))
+        """An MR or one of its channels, or for any other role a CT."""
+        return (read_mr if is_mr(role) else read_ct)(self.series(role) or self._require(role))
 
     def structures(self, role: str) -> StructureSet | None:
         """The RTSTRUCT in a role, if it holds one and not a mask."""

@@ -4,34 +4,29 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from synthetic_ct.data.case import Case, Choices, image_stem, role_of
+from synthetic_ct.data.roles import ROLES
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import SUFFIXES
 from synthetic_ct.io.dicom.folder import DicomFolder, dicom_files
 
-_ROLES = {"mr", "ct", "body", "contour", "planning_ct", "dicom"}
 _NOT_CASES = {"overviews", "__MACOSX"}  # from SynthRAD downloads, and from zips made on a Mac
 
 
 class Cases:
     """The cases in ``dataset_dir``, which may also be one case, one MR file or a scanner's export.
 
-    Nothing is read until they are used.
+    Nothing is read until they are used. ``choices`` are the fields of ``Choices``.
     """
 
     def __init__(
-        self,
-        dataset_dir: str | Path | None,
-        *,
-        output_dir: str | Path | None = None,
-        series: str | int | None = None,
-        ct_series: str | int | None = None,
-        structure: str | None = None,
+        self, dataset_dir: str | Path | None, *, output_dir: str | Path | None = None, **choices: Any
     ) -> None:
         self.dataset_dir = dataset_dir
         self.output_dir = output_dir
-        self.choices = Choices(series=series, ct_series=ct_series, structure=structure)
+        self.choices = Choices(**choices)
 
     def __iter__(self) -> Iterator[Case]:
         return iter(self._cases)
@@ -59,7 +54,7 @@ class Cases:
         return cases
 
     def _paths(self, root: Path) -> list[Path]:
-        if root.is_file() or _is_case(root):
+        if root.is_file() or self._is_case(root):
             return [root]
         output_dir = Path(self.output_dir).expanduser().resolve() if self.output_dir else None
         folders = [
@@ -68,7 +63,7 @@ class Cases:
             if folder.is_dir() and folder.resolve() != output_dir
             if not folder.name.startswith(".") and folder.name not in _NOT_CASES
         ]
-        if _has_dicom(root) and not any(_is_case(folder) for folder in folders):
+        if _has_dicom(root) and not any(self._is_case(folder) for folder in folders):
             patients = [DicomFolder(first).patients for folder in folders if (first := _has_dicom(folder))]
             is_loose = any(
                 _has_dicom(entry) for entry in root.iterdir() if entry.is_file() and entry.name != "DICOMDIR"
@@ -90,8 +85,8 @@ class Cases:
             name = (
                 image_stem(path) if role_of(path) != "mr" else path.absolute().parent.resolve().name or "mr"
             )
-            return Case(name, path)
-        is_export = bool(_has_dicom(path)) and (path.is_file() or not _is_case(path))
+            return Case(name, path, self.choices)
+        is_export = bool(_has_dicom(path)) and (path.is_file() or not self._is_case(path))
         if path.is_file() and not is_export:
             raise InputError(f"{path} is neither DICOM nor an image that can be read ({', '.join(SUFFIXES)})")
         case = Case(
@@ -105,16 +100,15 @@ class Cases:
             case.forget_headers()
         return case
 
-
-def _is_case(folder: Path) -> bool:
-    """An export may well have folders called CT, or MR beside MR_2, so those alone make no case."""
-    entries = list(folder.iterdir())
-    is_export = any(entry.name == "MR" for entry in entries) and any(
-        entry.is_dir() and role_of(entry) not in _ROLES and _has_dicom(entry) for entry in entries
-    )
-    return not is_export and any(
-        role_of(entry) in ("mr", "dose") or image_stem(entry).lower() == "ct" for entry in entries
-    )
+    def _is_case(self, folder: Path) -> bool:
+        """An export may well have folders called CT, or MR beside MR_2, so those alone make no case."""
+        entries, ours = list(folder.iterdir()), {*ROLES, *self.choices.inputs, "dicom"}
+        is_export = any(entry.name == "MR" for entry in entries) and any(
+            entry.is_dir() and role_of(entry) not in ours and _has_dicom(entry) for entry in entries
+        )
+        return not is_export and any(
+            role_of(entry) in ("mr", "dose") or image_stem(entry).lower() == "ct" for entry in entries
+        )
 
 
 def _has_dicom(path: Path) -> Path | None:

@@ -1,7 +1,7 @@
 """The contour that guides the contour model: a mask, an RTSTRUCT, or the body in a planning CT."""
 
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import ct_body, masked_ct
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.data.case import Case
 from synthetic_ct.data.registration import Registration
 from synthetic_ct.errors import InputError

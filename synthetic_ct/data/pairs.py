@@ -5,18 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from monai.data import MetaTensor
 
-from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.base import Data
 from custom_transforms.ct_body import ct_body, masked_ct
-from custom_transforms.cut_detection import Cut, find_cut
-from custom_transforms.mr_body import mr_body
-from custom_transforms.neck import neck_and_jaw_mm
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import AIR_HU, Axial
+from custom_transforms.geometry.cut import Cut
+from custom_transforms.geometry.resampling import resample
 from synthetic_ct.data.case import Case
-from synthetic_ct.data.contours import extended_shape, has_contour, read_contour
+from synthetic_ct.data.contours import extended_shape, has_contour
 from synthetic_ct.data.registration import Registration, misalignment
+from synthetic_ct.data.scans import read_scan, scan_of
+from synthetic_ct.data.survey import outline_in
 from synthetic_ct.errors import InputError
 
 
@@ -28,16 +27,16 @@ class Pairs:
     """
 
     data: Iterable[Case]
-    with_contour: bool = False
     needs_alignment: bool = True
     with_mask: bool = False
     patient_pattern: str | None = None
     skin_mm: float = 0.0  # how far outside the body the CT keeps its fade into air
 
     def read(self, case: Case) -> Data:
-        pair = read_truth(case, with_mask=self.with_mask, skin_mm=self.skin_mm, mr=case.read("mr"))
+        scan = read_scan(case, with_contour="contour" in case.choices.inputs and has_contour(case))
+        pair = read_truth(case, with_mask=self.with_mask, skin_mm=self.skin_mm, scan=scan)
         mr, ct, body, uncovered = (Axial.of(pair[key]) for key in ("mr", "ct", "body", "uncovered"))
-        if problem := misalignment(mr, mr_body(mr), ct, body, uncovered):
+        if problem := misalignment(mr, outline_in(pair), ct, body, uncovered):
             if self.needs_alignment:
                 raise InputError(
                     f"its MR and CT are not aligned ({problem}); run `synthetic-ct register` first"
@@ -48,37 +47,27 @@ class Pairs:
             ).image()
             pair["ct"] = registration.move(ct, *grid, fill=AIR_HU).image()
             pair["outline"] = pair["body"] = registration.move(body, *grid).image()
-        if self.with_contour and has_contour(case):
-            pair["contour"] = read_contour(case, mr).image()
         keys = {case.patient(), case.patient(self.patient_pattern)}
         return pair | {"patient_hashes": sorted(key for key in keys if key)}
 
 
-def read_truth(
-    case: Case, *, with_mask: bool = False, skin_mm: float = 0, mr: MetaTensor | None = None
-) -> Data:
+def read_truth(case: Case, *, with_mask: bool = False, skin_mm: float = 0, scan: Data | None = None) -> Data:
     """Read a case whose CT is taken to be in place. If it has no MR, a blank one lies on the CT's grid.
 
     Its CT is air outside ``body``, and ``uncovered`` is what only one scan shows. ``outline`` is where to
     score: the case's own body if it has one, else the MR's, unless that is cut off.
     """
-    raw_ct = Axial.of(case.read("ct"))
-    mr = case.read("mr") if mr is None and case.find("mr") else mr
-    grid = Axial(np.zeros_like(raw_ct.voxels), raw_ct.affine) if mr is None else Axial.of(mr)
-    body, seen = read_body(case, raw_ct), mr_body(grid)
-    cut = find_cut(grid, seen)
-    outline = body if mr is None or cut.slices.any() or case.find("body") else Axial(seen[None], grid.affine)
-    images = {"mr": grid, "ct": masked_ct(raw_ct, body, skin_mm=skin_mm), "body": body, "outline": outline}
-    images["uncovered"] = _uncovered(case, grid, raw_ct, cut)
+    raw_ct, has_mr = Axial.of(case.read("ct")), case.find("mr")
+    if scan is None:
+        scan = read_scan(case) if has_mr else scan_of({"mr": Axial(0 * raw_ct.voxels, raw_ct.affine).image()})
+    mr, body, cut = Axial.of(scan["mr"]), read_body(case, raw_ct), Cut(scan["cut_rows"])
+    outline = body if not has_mr or cut.slices.any() or case.find("body") else Axial.of(scan["mr_outline"])
+    images = {"mr": mr, "ct": masked_ct(raw_ct, body, skin_mm=skin_mm), "body": body, "outline": outline}
+    images["uncovered"] = _uncovered(case, mr, raw_ct, cut)
     if with_mask and case.find("mask"):
         images |= {"mask": case.read_mask("mask", raw_ct.affine, raw_ct.shape), "raw_ct": raw_ct}
-    is_head = grid.slice_levels_mm >= neck_and_jaw_mm(Axial(seen[None], grid.affine))[0]
-    facts = {
-        "name": case.name,
-        "cut_rows": np.where(is_head[:, None], cut.last_rows, np.nan),
-        "fingerprints": [_fingerprint(grid), _fingerprint(raw_ct)],
-    }
-    return facts | {key: image.image() for key, image in images.items()}
+    facts = {"name": case.name, "fingerprints": [_fingerprint(mr), _fingerprint(raw_ct)]}
+    return scan | facts | {key: image.image() for key, image in images.items()}
 
 
 def _fingerprint(image: Axial) -> str:

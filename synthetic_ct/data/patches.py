@@ -84,12 +84,6 @@ class Patches:
         patch[in_patch] = plane[in_slice]
         return patch
 
-    def extract_mr(self, planes: np.ndarray, corner: Sequence[int]) -> np.ndarray:
-        """As ``extract``, for the planes that ``mr_slices`` names, and any that follow them."""
-        patch = self.extract(planes, corner)
-        patch[1 : 1 + len(self.neighbours_mm)] -= patch[0]
-        return patch
-
     def _extent(self, body: np.ndarray, row_mm: float) -> tuple[int, int, int, int]:
         column, row, width, height = cv2.boundingRect(np.ascontiguousarray(body).view(np.uint8))
         return row, height + round(self.room_behind_mm / row_mm), column, width

@@ -1,6 +1,7 @@
 """Synthetic CTs on disk, made by this tool or any other."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from custom_transforms import SimplifyCTd
-from custom_transforms.axial import Axial
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.data.case import Case, image_stem
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import read_volume
@@ -41,8 +42,15 @@ def read_prediction(predictions: Path, case: Case) -> Prediction:
     levels = SimplifyCTd(**qa["levels"]) if qa.get("levels") else None
     if not qa and np.array_equal(np.unique(sct.voxels[..., ::2]), SimplifyCTd().levels_hu):
         levels = SimplifyCTd()
-    model = f"{qa['bundle']}, SHA-256 {qa['model_sha256']}" if "model_sha256" in qa else None
+    model = in_words(qa) if "model_sha256" in qa else None
     return Prediction(sct, levels, model)
+
+
+def in_words(origin: Mapping[str, Any]) -> str:
+    """Which model made a result, from the entries of its ``qa.json``."""
+    recipe = f"the recipe {origin['recipe']} of " if "recipe" in origin else ""
+    task = f" ({origin['task']})" if origin.get("task") else ""
+    return f"{recipe}the bundle {origin['bundle']}{task}, SHA-256 {origin['model_sha256']}"
 
 
 def find_prediction(predictions: Path, case: Case) -> list[Path]:

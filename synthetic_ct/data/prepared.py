@@ -5,8 +5,10 @@ from custom_transforms.base import Data
 from synthetic_ct import ranks
 from synthetic_ct.data.cache import Cache, StoredCase
 from synthetic_ct.data.case import Case, each_case
+from synthetic_ct.data.channels import channel_cohort, mix_ups
 from synthetic_ct.data.pairs import Pairs
 from synthetic_ct.errors import InputError, raise_together
+from synthetic_ct.progress import counted
 
 
 @dataclass(kw_only=True)
@@ -26,14 +28,13 @@ class PreparedPairs(Pairs):
 
         # Each rank starts at another place, so that those with one disk share the work.
         start = len(cases) * ranks.rank() // ranks.count()
-        errors = each_case(cases[start:] + cases[:start], get)
+        errors = each_case(counted(cases[start:] + cases[:start], "Preparing"), get)
         self.prepared = [stored[case] for case in cases if case in stored]
         return errors
 
     def _settings(self) -> tuple:
         return (
             type(self).__name__,
-            self.with_contour,
             self.needs_alignment,
             self.with_mask,
             self.patient_pattern,
@@ -46,4 +47,11 @@ class PreparedPairs(Pairs):
 
 def prepare(datasets: Sequence[PreparedPairs]) -> None:
     """Prepare all datasets before any work starts, so that every bad case is reported at once."""
-    raise_together([error for dataset in datasets for error in dataset.prepare()], outcome="nothing was done")
+    errors = [error for dataset in datasets for error in dataset.prepare()]
+    cases = [case for dataset in datasets for case in dataset.prepared if "channel_profile" in case.facts]
+    if cases:
+        cohort = channel_cohort([case.facts["channel_profile"] for case in cases])
+        for case in cases:
+            problems = mix_ups(case.facts["channel_profile"], cohort)
+            errors += [InputError(f"case {case.name}: {problem}") for problem in problems]
+    raise_together(errors, outcome="nothing was done")

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from custom_transforms.axial import Axial
-from custom_transforms.axial_grid import patient_grid, without_zeroed_back
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.grid import patient_grid, without_zeroed_back
+from custom_transforms.geometry.resampling import resample
 from custom_transforms.mr_body import mr_body, tissue_threshold
-from custom_transforms.resampling import resample
 from synthetic_ct.errors import InputError
 
 Profile = dict[str, Any]
@@ -32,18 +32,53 @@ def some_slices(image: Axial) -> Axial:
     return Axial(image.voxels[:, step // 2 :: step], image.affine @ to_volume)
 
 
+class Sketch:
+    """A few slices of an MR at 2 mm, on which all the numbers here are taken.
+
+    It finds the body at that size too, so that they do not depend on the scan's own voxels.
+    """
+
+    def __init__(self, mr: Axial) -> None:
+        self._rows = without_zeroed_back(mr).shape[1]
+        coarse = self._coarse(mr)
+        self.mr, self.body = coarse.voxels[0], mr_body(coarse)
+        if not self.body.any():
+            raise InputError("no body was found in its MR")
+        self.depth_mm = _depth_mm(self.body)
+
+    def signal(self, image: Axial) -> np.ndarray:
+        return self._coarse(image).voxels[0]
+
+    def contrast(self, signal: np.ndarray) -> list[float]:
+        """The histogram, the mean of each layer below the skin, and the texture, free of the MR's units."""
+        body, inner = self.body, self.depth_mm > 2 * _PIXEL_MM
+        relative = signal / max(signal[body].mean(), 1e-9)
+        layers = np.digitize(self.depth_mm[body], _LAYERS_MM, right=True) - 1
+        sums, counts = (
+            np.bincount(layers, each, minlength=len(_LAYERS_MM) - 1) for each in (relative[body], None)
+        )
+        texture, spread = [], relative[body].std() + 1e-3
+        for lag in _LAGS:
+            steps = np.abs(relative[..., lag:] - relative[..., :-lag])[inner[..., lag:] & inner[..., :-lag]]
+            texture.append(np.log(np.median(steps) / spread + 0.01) if len(steps) else 0)
+        return np.concatenate(
+            [np.percentile(relative[body], _PERCENTILES), (sums + 1) / (counts + 1), texture]
+        ).tolist()
+
+    def _coarse(self, image: Axial) -> Axial:
+        some = some_slices(Axial(image.voxels[:, :, : self._rows], image.affine))
+        return resample(some, *patient_grid(some, _PIXEL_MM), reach=(np.inf, 0.5, 0.5))
+
+
 def mr_profile(mr: Axial) -> Profile:
-    some = some_slices(without_zeroed_back(mr))
-    some = resample(some, *patient_grid(some, _PIXEL_MM), reach=(np.inf, 0.5, 0.5))
-    signal, body = some.voxels[0], mr_body(some)
-    if not body.any():
-        raise InputError("no body was found in its MR")
-    depth_mm, dark = _depth_mm(body), body & (signal < tissue_threshold(signal))
+    sketch = Sketch(mr)
+    signal, body = sketch.mr, sketch.body
+    dark = body & (signal < tissue_threshold(signal))
     across_mm, pieces = 2 * _depth_mm(dark), ndimage.label(dark)[0]
-    may_be_lung = np.isin(pieces, pieces[some.slice_levels_mm.argmax()])
+    may_be_lung = np.isin(pieces, pieces[-1])
     return {
-        "contrast": _contrast(signal, depth_mm),
-        "inverted_contrast": _contrast(1.001 * signal[body].max() - signal, depth_mm),
+        "contrast": sketch.contrast(signal),
+        "inverted_contrast": sketch.contrast(1.001 * signal[body].max() - signal),
         "area_cm2": float(body.sum(axis=(1, 2)).max() * _PIXEL_MM**2 / 100),
         "void_mm": float(across_mm.max()),
         "lower_void_mm": float(across_mm[~may_be_lung].max(initial=0)),  # that does not reach the top slice
@@ -72,23 +107,6 @@ def contrast_distance(contrast: Sequence[float], cohort: Profile) -> float:
     """The Mahalanobis distance from the cohort, whose own scans lie at about 3."""
     difference = np.subtract(contrast, cohort["contrast_mean"])
     return float(np.sqrt(difference @ np.linalg.solve(cohort["contrast_covariance"], difference)))
-
-
-def _contrast(signal: np.ndarray, depth_mm: np.ndarray) -> list[float]:
-    """The histogram, the mean of each layer below the skin, and the texture, free of the MR's units."""
-    body, inner = depth_mm > 0, depth_mm > 2 * _PIXEL_MM
-    relative = signal / signal[body].mean()
-    layers = np.digitize(depth_mm[body], _LAYERS_MM, right=True) - 1
-    sums, counts = (
-        np.bincount(layers, each, minlength=len(_LAYERS_MM) - 1) for each in (relative[body], None)
-    )
-    texture = []
-    for lag in _LAGS:
-        steps = np.abs(relative[..., lag:] - relative[..., :-lag])[inner[..., lag:] & inner[..., :-lag]]
-        texture.append(np.log(np.median(steps) / (relative[body].std() + 1e-3) + 0.01) if len(steps) else 0)
-    return np.concatenate(
-        [np.percentile(relative[body], _PERCENTILES), (sums + 1) / (counts + 1), texture]
-    ).tolist()
 
 
 def _depth_mm(mask: np.ndarray) -> np.ndarray:

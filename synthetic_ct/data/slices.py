@@ -1,46 +1,51 @@
 """Training slices, made by the same pre-processing that inference applies to a whole volume.
 
 The threshold of the body mask and the intensity statistics belong to a volume, and must come from its
-truncated form. So the unit of work is a *comb*: a few slices evenly spaced through one volume. It is a
-thin copy of the volume, is cut and normalised as one, and gives each of its slices as a sample.
+truncated form. So the unit of work is a *sparse stack*: a few slices evenly spaced through one volume. It is
+cut and normalised as one, and gives each of its slices as a sample. Our own transforms work slice by slice,
+so it can stand in for the volume. Anyone else's may look across slices, and get the whole volume.
 """
 
 import copy
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from monai.transforms import Compose
 
+import custom_transforms
 from custom_transforms import AxialGridd, RandTruncatePosteriord
-from custom_transforms.axial import Axial
-from custom_transforms.base import Data, require_number
-from custom_transforms.cut_detection import Cut
-from custom_transforms.mr_body import mr_body
+from custom_transforms.base import Data, require_number, steps_of
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
 from synthetic_ct.data.cache import StoredCase
 from synthetic_ct.data.case import Case
+from synthetic_ct.data.channels import channel_cohort
+from synthetic_ct.data.network_input import NetworkInput, on_grid_of_mr
 from synthetic_ct.data.patches import Patches
 from synthetic_ct.data.prepared import PreparedPairs
 from synthetic_ct.data.profile import Profile, bone_share, cohort_profile, mr_profile
+from synthetic_ct.data.roles import channels_of, is_mr
+from synthetic_ct.data.survey import SURVEY, head_cut
 from synthetic_ct.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 Sample = dict[str, np.ndarray]
 
-_COMB_SLICES = 16
-_SAMPLE_KEYS = ("complete_mr", "contour", "ct", "uncovered")
+_STACK_SLICES = 16
+_WHOLE_STACK_SLICES = 64  # more, to share out the cost of transforming a whole volume
 _MIN_SHARE_IN_CT = 0.5  # of the MR's body in a slice; less means that the CT ends there
 _MAX_SHARE_UNCOVERED = 0.02  # in a slice that counts as complete
 
 
-class Comb(NamedTuple):
+class SparseStack(NamedTuple):
     case: StoredCase
-    teeth: slice  # of the case's slices
-    slices: list[int]  # which of those teeth are trained on
+    span: slice  # of the case's slices
+    usable: list[int]  # the positions in that span that are trained on
 
 
 @dataclass(kw_only=True)
@@ -51,6 +56,7 @@ class SliceDataset(PreparedPairs):
     ``end_slices`` are left out at each end.
     """
 
+    inputs: Sequence[str]
     grid: AxialGridd
     transform: Sequence[Any]  # in order; lists are unpacked, and None is skipped
     patches: Patches
@@ -60,7 +66,8 @@ class SliceDataset(PreparedPairs):
 
     def __post_init__(self) -> None:
         require_number("end_slices", self.end_slices, low=0)
-        self._chain = Compose(list(_steps(self.transform)))
+        self._chain = Compose(steps_of(self.transform))
+        self._needs_volumes = not all(map(_is_ours, self._chain.transforms))
         self._own = threading.local()
 
     def __len__(self) -> int:
@@ -80,37 +87,53 @@ class SliceDataset(PreparedPairs):
         cuts = [
             step.depth_mm[1] for step in self._chain.transforms if isinstance(step, RandTruncatePosteriord)
         ]
-        profiles = [case.facts["profile"] for case in self.prepared if case.facts["slices"]]
-        return cohort_profile(profiles) | {"deepest_cut_mm": max(cuts, default=0)}
+        facts = [case.facts for case in self.prepared if case.facts["slices"]]
+        cohort = cohort_profile([each["profile"] for each in facts]) | {
+            "deepest_cut_mm": max(cuts, default=0)
+        }
+        if channels_of(self.inputs):
+            cohort["channels"] = channel_cohort([each["channel_profile"] for each in facts])
+        return cohort
 
-    def combs(self) -> list[Comb]:
-        combs = []
+    def stacks(self) -> list[SparseStack]:
+        stacks = []
         for case in self.prepared:
             if slices := case.facts["slices"]:
                 first, end = slices[0], slices[-1] + 1
-                step = -(-(end - first) // _COMB_SLICES)
+                step = -(-(end - first) // (_WHOLE_STACK_SLICES if self._needs_volumes else _STACK_SLICES))
                 for start in range(first, first + step):
                     usable = [
                         position for position, index in enumerate(range(start, end, step)) if index in slices
                     ]
-                    combs.append(Comb(case, slice(start, end, step), usable))
-        return combs
+                    stacks.append(SparseStack(case, slice(start, end, step), usable))
+        return stacks
 
-    def samples(self, comb: Comb, rng: np.random.Generator) -> list[Sample]:
+    def samples(self, stack: SparseStack, rng: np.random.Generator) -> list[Sample]:
         if not hasattr(self._own, "chain"):  # each thread needs random states of its own
             self._own.chain = copy.deepcopy(self._chain)
-        mr_slices = self.patches.mr_slices(*comb.case.facts["stack"])[:, comb.teeth]
         chain = self._own.chain.set_random_state(seed=int(rng.integers(2**31)))
-        data = chain(comb.case.load(comb.teeth, mr_slices))
-        mr, body = Axial.of(data["mr"]).voxels, Axial.of(data["mr_body"])
-        images = {key: Axial.of(data[key]).voxels for key in _SAMPLE_KEYS if key in data}
+        slices, slice_mm = stack.case.facts["stack"]
+        if self._needs_volumes:
+            data = chain(stack.case.load() | {"keep_3d": True})
+            indices = [range(slices)[stack.span][position] for position in stack.usable]
+        else:
+            data = chain(stack.case.load(stack.span, self.patches.mr_slices(slices, slice_mm)[:, stack.span]))
+            indices = stack.usable
+        seen = NetworkInput(data, self.inputs, self.patches)
+        groups = {key: [key] for key in ("ct", "uncovered", "contour")}
+        groups["complete_mr"] = [f"complete_{name}" for name in self.inputs if is_mr(name)]
+        images = {
+            key: np.concatenate([on_grid_of_mr(data, name) for name in names])
+            for key, names in groups.items()
+            if key in data
+        }
         samples = []
-        for index in comb.slices:
+        for index in indices:
             # A cut can take the whole of a small slice, which leaves nothing to centre on.
-            corners = self.patches.corners(body.voxels[0, index], body.spacing_mm[1]) or [(0, 0)]
+            corners = self.patches.corners(seen.body.voxels[0, index], seen.body.spacing_mm[1]) or [(0, 0)]
             corner = corners[rng.integers(len(corners))]
             sample = {key: self.patches.extract(image[:, index], corner) for key, image in images.items()}
-            samples.append(sample | {"mr": self.patches.extract_mr(mr[:, index], corner)})
+            samples.append(sample | {"inputs": seen.patch(index, self.patches, corner)})
         return samples
 
     def _settings(self) -> tuple:
@@ -118,12 +141,15 @@ class SliceDataset(PreparedPairs):
 
     def _prepared(self, case: Case) -> Data:
         pair = self.read(case)
-        if Cut(pair.pop("cut_rows")).slices.any() and self.complete_only:
+        if head_cut(pair).slices.any() and self.complete_only:
             return {"slices": [], "fingerprints": [], "patient_hashes": []}
-        del pair["outline"]
         profile = mr_profile(Axial.of(pair["mr"])) | {"bone_share": bone_share(Axial.of(pair["ct"]))}
-        data = self.grid(pair | {"profile": profile})
-        in_mr, in_ct = mr_body(Axial.of(data["mr"])), Axial.of(data["body"]).voxels[0]
+        # The survey is of the complete MR, so nothing that sees a truncated one may have it.
+        data = self.grid({key: value for key, value in pair.items() if key not in (*SURVEY, "outline")})
+        mr, in_ct = Axial.of(data["mr"]), Axial.of(data["body"]).voxels[0]
+        in_mr = resample(Axial.of(pair["mr_outline"]), mr.affine, mr.shape, reach=(np.inf, 0.5, 0.5)).voxels[
+            0
+        ]
         usable = (in_mr & in_ct).sum(axis=(1, 2)) > _MIN_SHARE_IN_CT * in_mr.sum(axis=(1, 2))
         if self.complete_only:
             uncovered = Axial.of(data["uncovered"]).voxels[0] & (in_mr | in_ct)
@@ -131,14 +157,10 @@ class SliceDataset(PreparedPairs):
         usable[: self.end_slices] = usable[len(usable) - self.end_slices :] = False
         if not usable.any():
             raise InputError(f"its MR and CT share no slice, besides {self.end_slices} end_slices")
-        data["slices"] = np.flatnonzero(usable).tolist()
-        data["stack"] = [len(usable), float(Axial.of(data["mr"]).spacing_mm[0])]
+        data["profile"], data["slices"] = profile, np.flatnonzero(usable).tolist()
+        data["stack"] = [len(usable), float(mr.spacing_mm[0])]
         return self.find_head(data) if self.find_head else data
 
 
-def _steps(transform: Sequence[Any]) -> Iterator[Callable[[Data], Data]]:
-    for step in transform:
-        if isinstance(step, Sequence):
-            yield from _steps(step)
-        elif step is not None:
-            yield step
+def _is_ours(step: object) -> bool:
+    return type(step).__module__.startswith(f"{custom_transforms.__name__}.")

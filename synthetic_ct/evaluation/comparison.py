@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from custom_transforms import SimplifyCTd
-from custom_transforms.axial import AIR_HU, Axial, last_row
 from custom_transforms.base import Data
 from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
-from custom_transforms.cut_detection import Cut
-from custom_transforms.overlap import dice
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import AIR_HU, Axial, last_row
+from custom_transforms.geometry.overlap import dice
+from custom_transforms.geometry.resampling import resample
+from synthetic_ct.data.survey import head_cut
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation import metrics
 
@@ -53,7 +53,7 @@ class Comparison:
             cut, depth_mm = "simulated", pair["truncation_mm"]
             region = on_grid("truncated_region", rows_reach=np.inf)
         elif real_mm := scanner_cut_mm(pair):
-            cut, depth_mm, region = "scanner", real_mm, Cut(pair["cut_rows"]).region(shape[1])
+            cut, depth_mm, region = "scanner", real_mm, head_cut(pair).region(shape[1])
         in_sct = resample(Axial(np.ones((1, *sct.shape), bool), sct.affine), mr.affine, shape).voxels[0]
         if np.count_nonzero(body & in_sct) <= np.count_nonzero(body) / 2:
             raise InputError("most of its body lies outside its sCT, so they are not in one frame")
@@ -137,7 +137,7 @@ class Comparison:
 
 def scanner_cut_mm(pair: Data) -> float:
     """How deep the scanner cut into the true outline, or 0."""
-    mr, cut = Axial.of(pair["mr"]), Cut(pair["cut_rows"])
+    mr, cut = Axial.of(pair["mr"]), head_cut(pair)
     if not cut.slices.any():
         return 0.0
     outline = Axial.of(pair["outline"])

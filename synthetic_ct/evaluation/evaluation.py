@@ -1,14 +1,18 @@
+from contextlib import closing
 from pathlib import Path
 
 from ignite.engine import Engine
 
 from synthetic_ct import ranks
 from synthetic_ct.data import Case, Pairs, each_case
+from synthetic_ct.data.channels import refuse_mix_ups
+from synthetic_ct.data.predictions import in_words
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation.results import Results
 from synthetic_ct.evaluation.scorer import Scorer
-from synthetic_ct.inference import ModelFile
-from synthetic_ct.inference.provenance import Provenance
+from synthetic_ct.model import ModelFile
+from synthetic_ct.model.provenance import Provenance
+from synthetic_ct.progress import counted
 
 
 class Evaluation(Engine):
@@ -39,16 +43,19 @@ class Evaluation(Engine):
         synthesizer.load(self.model_file)
         self._provenance = Provenance.of(self.model_file)
         self.results.facts |= {
-            "Model": f"{synthesizer.model.bundle}, SHA-256 {synthesizer.fingerprint}",
+            "Model": in_words(synthesizer.origin),
             "Run on": f"{synthesizer.runtime.device} in {synthesizer.precision}",
         }
         if scorer.truncation_mm:
             self.results.facts["Simulated cuts"] = "in each slice" if scorer.per_slice else "at one plane"
-        super().run(list(self.dataset.data))
+        cases = list(self.dataset.data)
+        with closing(counted(cases, "Scoring")) as each:
+            super().run(each, max_epochs=1, epoch_length=len(cases))
         self.results.write(self.output_dir)
 
     def _score(self, case: Case) -> None:
         pair = self.dataset.read(case)
+        refuse_mix_ups(pair, self.scorer.synthesizer.cohort.get("channels", {}))
         use = self._provenance.use_of(pair)
         if use == "training" and not self.allow_training_cases:
             raise InputError(

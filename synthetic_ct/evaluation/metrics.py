@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from custom_transforms.axial import AIR_HU, MAX_HU
+from custom_transforms.geometry.axial import AIR_HU, MAX_HU
 
 BONE_ABOVE_HU = 200
 

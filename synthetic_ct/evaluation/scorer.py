@@ -3,9 +3,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from custom_transforms import FindHeadd, RandSetupErrord, TruncatePosteriord
-from custom_transforms.axial import Axial
 from custom_transforms.base import Data
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
+from synthetic_ct.data.survey import surveyed
 from synthetic_ct.evaluation.comparison import Comparison, scanner_cut_mm
 from synthetic_ct.inference import Synthesizer
 
@@ -33,12 +34,11 @@ class Scorer:
 
     def __call__(self, pair: Data) -> Iterator[Comparison]:
         model = self.synthesizer.model
-        if model.with_contour:  # seeded by the scan, so that every model meets the same error
+        if "contour" in model.inputs:  # seeded by the scan, so that every model meets the same error
             seed = int(pair["fingerprints"][0][:7], 16)
             pair = (self.setup_error or RandSetupErrord()).set_random_state(seed)(pair)  # type: ignore[operator]
         for data in self._as_scanned(pair):
-            sct = self.synthesizer(data["mr"], data.get("contour")).sct
-            yield Comparison.of(data, Axial.of(sct), levels=model.levels)
+            yield Comparison.of(data, Axial.of(self.synthesizer(data)["sct"]), levels=model.levels)
 
     def _as_scanned(self, pair: Data) -> Iterator[Data]:
         if not self._cuts or scanner_cut_mm(pair):
@@ -49,4 +49,5 @@ class Scorer:
             pair | {"body": resample(Axial.of(pair["outline"]), mr.affine, mr.shape).image()}
         )
         for cut in self._cuts:
-            yield cut(data) | {"truncation_mm": cut.depth_mm}
+            truncated = cut(data) | {"truncation_mm": cut.depth_mm}
+            yield surveyed(truncated) if cut.depth_mm else truncated  # the complete outline must not show

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -8,8 +8,8 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from custom_transforms.axial import Axial
 from synthetic_ct.data import Patches
+from synthetic_ct.data.network_input import NetworkInput
 from synthetic_ct.errors import InputError
 
 
@@ -24,19 +24,9 @@ class PatchInferer(Inferer):
         if not isinstance(self.batch_size, int) or self.batch_size < 1:
             raise InputError(f"batch_size must be a whole number of at least 1, not {self.batch_size!r}")
 
-    def __call__(  # type: ignore[override]
-        self, inputs: Sequence[np.ndarray], network: Callable[[Tensor], Tensor], mr_body: Axial
-    ) -> np.ndarray:
-        """Map the MR and any other ``inputs``, each (slice, row, column), to (channel, slice, row, column).
-
-        What no patch covers is 0, the background.
-        """
-        (mr, *others), body, (slice_mm, row_mm, _) = inputs, mr_body.voxels[0], mr_body.spacing_mm
-        mr_slices = self.patches.mr_slices(len(body), slice_mm)
-
-        def planes(index: int) -> np.ndarray:
-            return np.stack([*mr[mr_slices[:, index]], *(other[index] for other in others)])
-
+    def __call__(self, inputs: NetworkInput, network: Callable[[Tensor], Tensor]) -> np.ndarray:  # type: ignore[override]
+        """The output as (channel, slice, row, column). What no patch covers is 0, the background."""
+        body, row_mm = inputs.body.voxels[0], inputs.body.spacing_mm[1]
         output: Any = None
         layouts = [self.patches.at_inference(plane, row_mm) for plane in body]
         for patches, indices in groupby(range(len(body)), key=layouts.__getitem__):
@@ -44,7 +34,7 @@ class PatchInferer(Inferer):
             work = [(index, corner) for index, in_slice in corners.items() for corner in in_slice]
             for start in range(0, len(work), self.batch_size):
                 batch = work[start : start + self.batch_size]
-                stacked = np.stack([patches.extract_mr(planes(index), corner) for index, corner in batch])
+                stacked = np.stack([inputs.patch(index, patches, corner) for index, corner in batch])
                 results = self._predict(network, torch.from_numpy(stacked)).numpy()
                 if not np.isfinite(results).all():
                     raise InputError("the model's output is not finite")

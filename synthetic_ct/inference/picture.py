@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from custom_transforms.axial import Axial
-from synthetic_ct.inference.checks import Check
+from custom_transforms.geometry.axial import Axial
+from synthetic_ct.checks.verdict import Outcome
 
 HU_WINDOW = (-500, 1200)
 
@@ -28,7 +28,7 @@ def three_planes(mask: np.ndarray, affine: np.ndarray) -> list[tuple[Any, float]
     return [*planes, (np.s_[::-1, :, column], slice_mm / row_mm)] if len(mask) > 1 else planes[:1]
 
 
-def write_picture(path: Path, mr: Axial, sct: Axial, inferred: Axial | None, check: Check) -> None:
+def write_picture(path: Path, mr: Axial, sct: Axial, inferred: Axial | None, outcome: Outcome) -> None:
     """The MR above the sCT in three planes, with what was inferred outlined, and the verdict."""
     hu, step = sct.voxels[0], max(1, sct.shape[0] // 24)
     shown = np.zeros(hu.shape, bool)
@@ -39,9 +39,9 @@ def write_picture(path: Path, mr: Axial, sct: Axial, inferred: Axial | None, che
     signal = np.pad(mr.voxels[0], ((0, 0), (0, sct.shape[1] - mr.shape[1]), (0, 0)))
     windows = [(signal, (0, np.percentile(signal[planes[0][0]], 99.5) + 1e-9)), (hu, HU_WINDOW)]
 
-    lines = [f"{check.verdict.upper()}  (synthetic CT, research only; inferred anatomy is outlined)"]
+    lines = [f"{outcome.verdict.upper()}  (synthetic CT, research only; inferred anatomy is outlined)"]
     lines += [
-        line for reason in check.reasons for line in textwrap.wrap(f"- {reason}".replace("²", "2"), 125)
+        line for reason in outcome.reasons for line in textwrap.wrap(f"- {reason}".replace("²", "2"), 125)
     ]
     page = np.zeros((2 * _PANEL + _LINE * (len(lines) + 1), 3 * _PANEL, 3), np.uint8)
     for across, (plane, aspect) in enumerate(planes):
@@ -61,7 +61,7 @@ def write_picture(path: Path, mr: Axial, sct: Axial, inferred: Axial | None, che
                 )
             page[down * _PANEL :, across * _PANEL :][: size[1], : size[0]] = panel
     for number, line in enumerate(lines, 1):
-        colour = _COLOURS[check.verdict] if number == 1 else (230, 230, 230)
+        colour = _COLOURS[outcome.verdict] if number == 1 else (230, 230, 230)
         cv2.putText(
             page,
             line,

@@ -3,15 +3,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from custom_transforms.axial import AIR_HU, Axial, last_row
-from custom_transforms.base import require_number
-from custom_transforms.ct_body import TISSUE_ABOVE_HU
-from custom_transforms.cut_detection import Cut, find_cut
-from custom_transforms.mr_body import mr_body
-from custom_transforms.neck import neck_and_jaw_mm
+from custom_transforms.base import Data, require_number
+from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
+from custom_transforms.geometry.axial import AIR_HU, Axial, last_row
+from custom_transforms.geometry.cut import Cut
+from custom_transforms.geometry.grid import without_zeroed_back
+from synthetic_ct.data.survey import head_cut, outline_in
 
 _HEAD_RADIUS_MM = 85.0
-_SKIN_MM = 2.0  # skin gives little signal, so it may lie just outside the MR's outline
 
 
 @dataclass(frozen=True)
@@ -20,35 +19,33 @@ class Restoration:
     restored_depth_mm: float = 0.0
     unrestored_slices: int = 0  # cut off too, but below the head
     restored_share: float = 1.0  # of what a round head would have behind so wide a cut
-    cut: Cut | None = None  # of the restored slices
 
 
 @dataclass(kw_only=True)
 class RestoreWhereCut:
     """Keep what a network added behind the head slices that are cut off, and nothing behind any other.
 
-    The head is all above the neck, or above ``head_above_mm`` where that is set.
+    The head is all above the neck, or above ``head_above_mm`` where that is set. The case gains its
+    ``restoration``, and a mask of what was ``inferred``.
     """
 
     head_above_mm: float | None = None
+    skin_mm: float = 2.0  # skin gives little signal, so it may lie just outside the MR's outline
 
     def __post_init__(self) -> None:
+        require_number("skin_mm", self.skin_mm, low=0, high=20)
         if self.head_above_mm is not None:
             require_number("head_above_mm", self.head_above_mm, low=-1e4, high=1e4)
 
-    def __call__(self, sct: Axial, mr: Axial) -> Restoration:
-        """Edit ``sct``, which lies on the MR's grid with more rows behind."""
+    def __call__(self, case: Data) -> Data:
+        mr, sct = without_zeroed_back(Axial.of(case["mr"])), Axial.of(case["sct"])
         _, row_mm, column_mm = mr.spacing_mm
-        body = mr_body(mr)
-        cut = find_cut(mr, body)
-        head_above_mm = self.head_above_mm
-        if head_above_mm is None:
-            head_above_mm = neck_and_jaw_mm(Axial(body[None], mr.affine))[0]
-        restored = cut.slices & (mr.slice_levels_mm >= head_above_mm)
+        body, cut = outline_in(case), head_cut(case, self.head_above_mm)
+        restored = cut.slices
 
-        back = ndimage.maximum_filter1d(last_row(body), 2 * round(_SKIN_MM / column_mm) + 1, axis=1)
+        back = ndimage.maximum_filter1d(last_row(body), 2 * round(self.skin_mm / column_mm) + 1, axis=1)
         back = np.where(back >= 0, back, back.max(axis=1, keepdims=True))
-        back = np.minimum(back + round(_SKIN_MM / row_mm), mr.shape[1] - 1)
+        back = np.minimum(back + round(self.skin_mm / row_mm), mr.shape[1] - 1)
         rows = np.arange(sct.shape[1])[:, None]
         for index in np.flatnonzero(~restored):
             sct.voxels[0, index][rows > back[index]] = AIR_HU
@@ -61,5 +58,10 @@ class RestoreWhereCut:
             expected_mm2 = ((at_face.sum(axis=1) * column_mm) ** 3).sum() / (12 * _HEAD_RADIUS_MM)
             added_mm2 = (new_back - cut.last_rows[restored])[at_face].clip(min=0).sum() * row_mm * column_mm
             share = float(added_mm2 / max(expected_mm2, 1))
-        counts = int(restored.sum()), round(float(depth_mm), 1), int((cut.slices & ~restored).sum())
-        return Restoration(*counts, share, Cut(np.where(restored[:, None], cut.last_rows, np.nan)))
+        unrestored = int((Cut(case["cut_rows"]).slices & ~restored).sum())
+        done = Restoration(int(restored.sum()), round(float(depth_mm), 1), unrestored, share)
+        case = case | {"sct": sct.image(), "restoration": done}
+        if done.restored_depth_mm:
+            inferred = outline_of(sct.voxels[0]) & cut.region(sct.shape[1])
+            case["inferred"] = Axial(inferred[None], sct.affine).image()
+        return case

@@ -1,7 +1,6 @@
 """The whole path from one MR to its synthetic CT, which validation and inference share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,25 @@ from monai.data import MetaTensor
 from monai.transforms import Compose
 from torch import Tensor
 
-from custom_transforms.axial import AIR_HU, Axial
-from custom_transforms.axial_grid import without_zeroed_back
-from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
-from custom_transforms.resampling import resample, slabs
+from custom_transforms.base import Data, steps_of
+from custom_transforms.ct_body import TISSUE_ABOVE_HU
+from custom_transforms.geometry.axial import AIR_HU, MAX_HU, Axial
+from custom_transforms.geometry.grid import without_zeroed_back
+from custom_transforms.geometry.resampling import resample, slabs
+from synthetic_ct.data.network_input import NetworkInput
+from synthetic_ct.data.roles import channels_of
+from synthetic_ct.data.survey import SURVEY
 from synthetic_ct.errors import InputError
 from synthetic_ct.inference.inferer import PatchInferer
-from synthetic_ct.inference.model import Model
-from synthetic_ct.inference.model_file import ModelFile
-from synthetic_ct.inference.restoration import Restoration, RestoreWhereCut
-from synthetic_ct.inference.runtime import Runtime
+from synthetic_ct.inference.restoration import Restoration
+from synthetic_ct.model.model import Model
+from synthetic_ct.model.model_file import ModelFile
+from synthetic_ct.model.runtime import Runtime
 
 _REACH = (1, 1, 1)  # the network's grid may end up to half of its voxel short of the MR's
 _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside the image
-
-
-@dataclass(frozen=True)
-class Synthesis:
-    sct: MetaTensor  # int16 HU, stored as the MR is, on its grid plus whole voxels at the back
-    restoration: Restoration
-    inferred: MetaTensor | None = None  # a mask of the restored tissue, on the same grid
-    disagreement: MetaTensor | None = None  # the SD in HU between averaged models, on the same grid
+#: The images of a result, each with the value that pads it.
+IMAGES = {"sct": AIR_HU, "inferred": 0, "disagreement": 0}
 
 
 class Synthesizer:
@@ -42,15 +39,15 @@ class Synthesizer:
         model: Model,
         inferer: PatchInferer,
         runtime: Runtime,
-        postprocessing: RestoreWhereCut | None = None,
+        postprocessing: Sequence[Callable[[Data], Data]] = (),
     ) -> None:
         self.model = model
         self.inferer = inferer
         self.runtime = runtime
-        self.postprocessing = postprocessing
+        self.postprocessing = steps_of(postprocessing)
         self.precision = runtime.precision(model.network)
         self.cohort: dict[str, Any] = {}  # what the training data were like
-        self.fingerprint: str | None = None
+        self.origin: dict[str, Any] = {}  # which model this is, as a result says it
         self._networks: list[Callable[[Tensor], Tensor]] = []
 
     def load(self, model_file: ModelFile) -> None:
@@ -61,57 +58,82 @@ class Synthesizer:
             networks.append(self.runtime.frozen(self.model.network))
         self._networks = networks
         self.cohort = model_file.record["training"]["cohort"]
-        self.fingerprint = " + ".join(member.sha256() for member in model_file.members)
+        self.origin = {
+            "bundle": self.model.bundle,
+            "task": model_file.record["training"].get("task"),
+            "recipe": model_file.recipe,
+            "model_sha256": " + ".join(member.sha256() for member in model_file.members),
+        }
 
     def refresh(self) -> None:
         """Take the weights that the model's network has now."""
         self._networks = [self.runtime.frozen(self.model.network)]
 
-    def __call__(self, mr: MetaTensor, contour: MetaTensor | None = None) -> Synthesis:
-        whole = Axial.of(mr)
+    def __call__(self, case: Data) -> Data:
+        """Give a surveyed case its ``restoration`` and its ``sct``, in int16 HU.
+
+        The sCT is stored as the MR is, on its grid plus whole voxels at the back. So are the mask of what was
+        ``inferred``, and the ``disagreement`` in HU between averaged models, where there is any.
+        """
+        if missing := [name for name in self.model.inputs if name not in case]:
+            raise InputError(f"this model needs a {missing[0]}")
+        # These alone, since a case that is being scored holds the truth too.
+        inputs: Data = {name: case[name] for name in self.model.inputs} | {
+            "channels": channels_of(self.model.inputs)
+        }
+        whole = Axial.of(case["mr"])
         seen = without_zeroed_back(whole)
         slices, rows, columns = seen.shape
         row_mm = seen.spacing_mm[1]
         roomy = (slices, rows + int(self.model.grid.room_behind_mm / row_mm), columns)
-        output, spread = self._outputs(mr, contour)
-        hu = np.empty((1, *roomy), np.int16)
-        for some, slab in slabs(output, seen.affine, roomy, reach=_REACH):
-            hu[:, some] = self.model.ct_scale.to_hu(slab).round_().numpy()
-        del output
-        restoration = (
-            self.postprocessing(Axial(hu, seen.affine), seen) if self.postprocessing else Restoration()
-        )
-        if len(behind := np.flatnonzero((hu[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
+
+        result = inputs | {key: case[key] for key in SURVEY} | self._on_grid(inputs, seen.affine, roomy)
+        for step in self.postprocessing:
+            result = step(result)
+        sct = Axial.of(result["sct"])
+        if sct.shape != roomy or not np.allclose(sct.affine, seen.affine, atol=1e-3):
+            raise InputError("a step of postprocessing has moved the sct off the MR's grid")
+        if sct.voxels.dtype != np.int16:
+            result["sct"] = Axial(
+                sct.voxels.round().clip(AIR_HU, MAX_HU).astype(np.int16), sct.affine
+            ).image()
+        if len(behind := np.flatnonzero((sct.voxels[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
             rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / row_mm))
 
-        def stored(voxels: np.ndarray, fill: int = 0) -> MetaTensor:
-            final = np.full((1, slices, max(rows, whole.shape[1]), columns), fill, voxels.dtype)
+        def stored(name: str) -> MetaTensor:
+            voxels = Axial.of(result[name]).voxels
+            final = np.full((1, slices, max(rows, whole.shape[1]), columns), IMAGES[name], voxels.dtype)
             kept = np.s_[:, :, : min(rows, roomy[1])]
             final[kept] = voxels[kept]
-            return Axial(final, seen.affine).image(order_of=mr)
+            return Axial(final, seen.affine).image(order_of=case["mr"])
 
-        inferred = disagreement = None
-        if restoration.cut and restoration.restored_depth_mm:
-            inferred = stored((outline_of(hu[0]) & restoration.cut.region(roomy[1]))[None])
+        images = {name: stored(name) for name in IMAGES if name in result}
+        return (
+            case | images | {"restoration": result.get("restoration", Restoration()), "cohort": self.cohort}
+        )
+
+    def _on_grid(self, inputs: Data, affine: np.ndarray, shape: Sequence[int]) -> Data:
+        output, spread = self._outputs(inputs)
+        hu = np.empty((1, *shape), np.int16)
+        for some, slab in slabs(output, affine, shape, reach=_REACH):
+            hu[:, some] = self.model.ct_scale.to_hu(slab).round_().numpy()
+        images = {"sct": hu}
         if spread:
-            disagreement = stored(
-                resample(spread, seen.affine, roomy, reach=_REACH).voxels.round().astype(np.int16)
+            images["disagreement"] = (
+                resample(spread, affine, shape, reach=_REACH).voxels.round().astype(np.int16)
             )
-        return Synthesis(stored(hu, AIR_HU), restoration, inferred, disagreement)
+        return {name: Axial(voxels, affine).image() for name, voxels in images.items()}
 
-    def _outputs(self, mr: MetaTensor, contour: MetaTensor | None) -> tuple[Axial, Axial | None]:
+    def _outputs(self, inputs: Data) -> tuple[Axial, Axial | None]:
         """The networks' mean output on their own grid, and for several the SD of their HU."""
         if not self._networks:
             raise RuntimeError("the model's weights have not been loaded")
-        if self.model.with_contour and contour is None:
-            raise InputError("this model needs a contour")
-        inputs = {"mr": mr, "contour": contour} if self.model.with_contour else {"mr": mr}
-        data = Compose(self.model.preprocessing)(self.model.grid(inputs))
-        body = Axial.of(data["mr_body"])
-        images = [Axial.of(data[key]).voxels[0] for key in inputs]
-        if self.model.with_contour:
-            _check_contour(images[1], body.voxels[0])
-        outputs = (self.inferer(images, network, body) for network in self._networks)
+        data = Compose(steps_of(self.model.preprocessing))(self.model.grid(inputs))
+        seen = NetworkInput(data, self.model.inputs, self.model.patches)
+        body = seen.body
+        if "contour" in inputs:
+            _check_contour(Axial.of(data["contour"]).voxels[0], body.voxels[0])
+        outputs = (self.inferer(seen, network) for network in self._networks)
         if len(self._networks) == 1:
             return Axial(next(outputs), body.affine), None
 

@@ -2,13 +2,13 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from custom_transforms.axial import Axial
+from custom_transforms.base import Data
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct import __version__
-from synthetic_ct.data import Case
+from synthetic_ct.data.predictions import in_words
 from synthetic_ct.errors import InputError
-from synthetic_ct.inference.checks import Check
 from synthetic_ct.inference.picture import write_picture
-from synthetic_ct.inference.synthesis import Synthesis, Synthesizer
+from synthetic_ct.inference.synthesis import Synthesizer
 from synthetic_ct.io import replacing, write_nifti
 from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_series
 
@@ -17,13 +17,6 @@ _MAPS = {
     "inferred": "1 where the anatomy was inferred, not seen",
     "disagreement": "The SD between the models, in HU",
 }
-
-
-@dataclass(frozen=True)
-class Result:
-    mr: Axial
-    synthesis: Synthesis
-    check: Check
 
 
 @dataclass(kw_only=True)
@@ -50,12 +43,12 @@ class ResultWriter:
                 f"patient_id would label {case_count} cases as one patient; run them one at a time"
             )
 
-    def __call__(self, case: Case, result: Result, synthesizer: Synthesizer) -> Path:
-        source, synthesis, check = case.series("mr"), result.synthesis, result.check
+    def __call__(self, result: Data, synthesizer: Synthesizer) -> Path:
+        source, outcome = result["series"], result["outcome"]
         as_dicom = self.output_format == "dicom" or (self.output_format == "auto" and source is not None)
-        as_dicom &= check.verdict != "fail" or self.allow_failed
+        as_dicom &= outcome.verdict != "fail" or self.allow_failed
         folder, name = (
-            Path(self.output_dir).expanduser() / case.name,
+            Path(self.output_dir).expanduser() / result["name"],
             _NAMES["dicom" if as_dicom else "nifti"],
         )
         # Only what an earlier result says that it wrote is ever replaced or removed.
@@ -65,35 +58,36 @@ class ResultWriter:
                 f"{folder / name} exists and is not an earlier result; choose another output_dir"
             )
 
-        model, levels = synthesizer.model, synthesizer.model.levels
+        levels = synthesizer.model.levels
         qa = {
-            "case": case.name,
-            "verdict": check.verdict,
-            "reasons": check.reasons,
-            **check.figures,
-            "bundle": model.bundle,
-            "model_sha256": synthesizer.fingerprint,
+            "case": result["name"],
+            "verdict": outcome.verdict,
+            "reasons": outcome.reasons,
+            **vars(result["restoration"]),
+            **outcome.figures,
+            **synthesizer.origin,
+            "inputs": synthesizer.model.inputs,
             "levels": levels and {"thresholds_hu": levels.thresholds_hu, "levels_hu": levels.levels_hu},
             "precision": synthesizer.precision,
             "version": __version__,
         }
         # The verdict comes first, since planning systems cut long descriptions short.
         description = (
-            f"QA {check.verdict.upper()}: SYNTHETIC CT - RESEARCH ONLY"
+            f"QA {outcome.verdict.upper()}: SYNTHETIC CT - RESEARCH ONLY"
             + " - SUPERSEDES EARLIER" * bool(self.supersedes)
         )
-        sct = Axial.of(synthesis.sct)
-        inferred = None if synthesis.inferred is None else Axial.of(synthesis.inferred)
+        sct, inferred = (
+            Axial.of(result["sct"]),
+            Axial.of(result["inferred"]) if "inferred" in result else None,
+        )
         with replacing(folder, stale=earlier) as staged:
             if as_dicom:
                 derivation = f"Supersedes the series {self.supersedes}. " * bool(self.supersedes)
-                derivation += (
-                    f"Synthesised from MR by the model {model.bundle}, SHA-256 {synthesizer.fingerprint}"
-                )
+                derivation += f"Synthesised from MR by {in_words(synthesizer.origin)}"
                 write_ct_series(
                     sct,
                     staged / name,
-                    label=SeriesLabel(description, derivation[:1024], "; ".join(check.reasons)),
+                    label=SeriesLabel(description, derivation[:1024], "; ".join(outcome.reasons)),
                     source=source,
                     identity=self.identity,
                     scanner=self.scanner,
@@ -101,11 +95,11 @@ class ResultWriter:
                     inferred=inferred,
                 )
             else:
-                write_nifti(synthesis.sct, staged / name, description=description)
+                write_nifti(result["sct"], staged / name, description=description)
             for kind, meaning in _MAPS.items():
-                if (image := getattr(synthesis, kind)) is not None:
-                    write_nifti(image, staged / f"{kind}.nii.gz", description=meaning)
-            write_picture(staged / "qa.png", result.mr, sct, inferred, check)
+                if kind in result:
+                    write_nifti(result[kind], staged / f"{kind}.nii.gz", description=meaning)
+            write_picture(staged / "qa.png", Axial.of(result["mr"]), sct, inferred, outcome)
             qa["files"] = sorted(entry.name for entry in staged.iterdir())
             (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n", encoding="utf-8")
         return folder / name

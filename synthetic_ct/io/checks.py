@@ -58,14 +58,14 @@ def checked_magnitude(source: object, mr: MetaTensor) -> MetaTensor:
     return mr
 
 
-def checked_mr(mr: MetaTensor) -> MetaTensor:
+def checked_mr(mr: MetaTensor, source: str = "the MR") -> MetaTensor:
     """An MR that a program hands over, held to what is asked of a file."""
     if mr.ndim != 4 or len(mr) != 1:
         raise InputError(
-            f"the MR must have one channel and three spatial axes, not the shape {tuple(mr.shape)}"
+            f"{source} must have one channel and three spatial axes, not the shape {tuple(mr.shape)}"
         )
     affine = mr.affine.numpy()
-    checked_shape("the MR", mr.shape[1:], affine)
+    checked_shape(source, mr.shape[1:], affine)
     return checked_magnitude(
-        "the MR", checked_image("the MR", mr.as_tensor()[0].float().numpy(force=True), affine)
+        source, checked_image(source, mr.as_tensor()[0].float().numpy(force=True), affine)
     )

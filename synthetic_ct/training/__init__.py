@@ -5,7 +5,8 @@ from synthetic_ct.training.comp_cycle import CompCycleGAN
 from synthetic_ct.training.conditional_gan import ConditionalGAN
 from synthetic_ct.training.folds import train_folds
 from synthetic_ct.training.handlers import FreezeBatchNorm, Progress, Validation
-from synthetic_ct.training.losses import LevelCrossEntropy
+from synthetic_ct.training.level_cross_entropy import LevelCrossEntropy
+from synthetic_ct.training.losses import Loss
 from synthetic_ct.training.muon import ConvMuon
 from synthetic_ct.training.paired import Paired
 from synthetic_ct.training.run_folder import RunFolder
@@ -18,6 +19,7 @@ __all__ = [
     "ConvMuon",
     "FreezeBatchNorm",
     "LevelCrossEntropy",
+    "Loss",
     "Paired",
     "Progress",
     "RunFolder",

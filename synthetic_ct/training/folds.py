@@ -8,8 +8,8 @@ from custom_transforms.base import require_number
 from synthetic_ct import ranks, workflow
 from synthetic_ct.data import Cache
 from synthetic_ct.errors import InputError
-from synthetic_ct.inference import ModelFile, Runtime
 from synthetic_ct.io import replacing, write_csv
+from synthetic_ct.model import ModelFile, Runtime
 
 logger = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ _SETTLING_ITERATIONS = 100  # until then, running statistics still remember thei
 
 
 class Progress:
-    """Report the mean losses and the time left every few seconds, to the log and to TensorBoard."""
+    """Report the mean losses and the time left every few seconds, in the log or bar and in TensorBoard."""
 
     def __init__(self, *, every_seconds: float = 15.0) -> None:
         self.every_seconds = every_seconds
@@ -45,13 +45,18 @@ class Progress:
         for name, loss in trainer.state.output.items():
             self._losses[name].append(loss)
         seconds, share = trainer.seconds_spent, trainer.share_spent
+        trainer.bar.update(share - trainer.bar.n)
         if seconds < self._due_seconds and share < 1:
             return
         means = {name: fmean(losses) for name, losses in self._losses.items()}
         self._losses.clear()
         self._due_seconds = seconds + self.every_seconds
         left = timedelta(seconds=round(trainer.budget.seconds_left(share, seconds)))
-        logger.info("%3.0f%%  epoch %d  %s left  %s", 100 * share, trainer.state.epoch, left, _listed(means))
+        if trainer.bar.disable:
+            logger.info(
+                "%3.0f%%  epoch %d  %s left  %s", 100 * share, trainer.state.epoch, left, _listed(means)
+            )
+        trainer.bar.set_postfix_str(f"epoch {trainer.state.epoch}, {left} left, {_listed(means)}")
         trainer.folder.plot("loss", means, trainer.state.iteration)
 
 
@@ -95,7 +100,8 @@ class Validation:
             self.validator.scorer.synthesizer.model,
             scores,
             trainer.provenance,
-            trainer.batches.dataset.profile(),
+            cohort=trainer.batches.dataset.profile(),
+            method=trainer.method.in_words,
         )
         if ranks.is_writer():
             saved = f"; saved {folder.model_path}" if is_best else ""
@@ -126,7 +132,7 @@ class FreezeBatchNorm:
     def __call__(self, trainer: Trainer) -> None:
         if trainer.share_spent >= self.after and trainer.state.iteration > _SETTLING_ITERATIONS:
             for layer in trainer.method.generator.modules():
-                if isinstance(layer, nn.BatchNorm2d):
+                if isinstance(layer, nn.modules.batchnorm._BatchNorm):
                     layer.eval()
 
 

@@ -1,29 +1,62 @@
-from collections.abc import Sequence
+"""The weighted losses that a config lists."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
+from custom_transforms.base import require_number, steps_of
 from synthetic_ct.errors import InputError
 
 
-class LevelCrossEntropy(nn.Module):
-    """Cross-entropy between logits and the one channel of level numbers that ``SimplifyCTd`` makes.
+@dataclass(kw_only=True)
+class Loss:
+    """``weight`` times ``function`` of the two images of a step that ``between`` names.
 
-    Taking the likeliest level loses the rare ones wherever the network is unsure, so bone is missed and
-    the HU are too low. Larger ``weights`` for those levels undo that.
+    A network inside ``function`` is frozen. It is no part of the method, and so is in no checkpoint.
     """
 
-    def __init__(self, weights: Sequence[float] | None = None) -> None:
-        super().__init__()
-        self.weights = weights
+    name: str
+    function: Callable[[Tensor, Tensor], Tensor]
+    weight: float = 1.0
+    between: Sequence[str] = ("sct", "ct")
 
-    def forward(self, logits: Tensor, level_numbers: Tensor) -> Tensor:
-        if self.weights and len(self.weights) != logits.shape[1]:
-            raise InputError(
-                f"level_weights needs one weight for each of {logits.shape[1]} levels, not {self.weights}"
-            )
-        weights = (
-            torch.tensor(self.weights, dtype=logits.dtype, device=logits.device) if self.weights else None
-        )
-        return cross_entropy(logits.contiguous(), level_numbers[:, 0].long(), weights)
+    def __post_init__(self) -> None:
+        require_number(f"the weight of the {self.name} loss", self.weight, low=0)
+        if isinstance(self.function, nn.Module):
+            self.function.eval().requires_grad_(False)
+
+
+class Losses:
+    """
+    >>> losses = Losses([Loss(name="paired", function=nn.L1Loss(), weight=10)], images=["sct", "ct"])
+    >>> losses({"sct": torch.tensor(1.0), "ct": torch.tensor(3.0)})
+    (tensor(20.), {'paired': tensor(2.)})
+    """
+
+    def __init__(self, losses: Sequence[Loss], *, images: Sequence[str]) -> None:
+        self._losses: list[Loss] = steps_of(losses)
+        if not self._losses or not all(isinstance(loss, Loss) for loss in self._losses):
+            raise InputError("losses must be a list of synthetic_ct.training.Loss")
+        names = [loss.name for loss in self._losses]
+        for loss in self._losses:
+            if names.count(loss.name) > 1:
+                raise InputError(f"two losses are called {loss.name}")
+            if len(loss.between) != 2 or not set(loss.between) <= set(images):
+                raise InputError(
+                    f"the {loss.name} loss must be between two of {', '.join(images)}, not {loss.between}"
+                )
+
+    def __call__(self, images: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        """Their weighted sum, and each of them unweighted."""
+        each = {loss.name: loss.function(*(images[name] for name in loss.between)) for loss in self._losses}
+        return torch.stack([loss.weight * each[loss.name] for loss in self._losses]).sum(), each
+
+    def are_between(self, first: str, second: str) -> bool:
+        return any({first, second} == set(loss.between) for loss in self._losses)
+
+    def to(self, device: torch.device) -> None:
+        for loss in self._losses:
+            if isinstance(loss.function, nn.Module):
+                loss.function.to(device)

@@ -9,9 +9,10 @@ from torch.optim import Optimizer
 
 from synthetic_ct import ranks
 from synthetic_ct.data.batches import Batch
+from synthetic_ct.training.losses import Losses
 
 MakeOptimizer = Callable[[Iterable[nn.Parameter]], Optimizer]
-Losses = dict[str, Tensor]
+Values = dict[str, Tensor]
 
 
 class Method(nn.Module, ABC):
@@ -19,12 +20,14 @@ class Method(nn.Module, ABC):
 
     generator: nn.Module
     optimizers: list[Optimizer]
+    losses: Losses
+    in_words: str  # for the results of its models
     needs_pairs = True
     _averagers: dict[int, DistributedDataParallel] | None = None
 
     @abstractmethod
-    def step(self, batch: Batch, autocast: AbstractContextManager) -> Losses:
-        """Update the weights from one batch, running the networks under ``autocast``."""
+    def step(self, batch: Batch, autocast: AbstractContextManager) -> Values:
+        """Update the weights from one batch, running the networks under ``autocast``, and give the losses."""
 
     def connect_ranks(self) -> None:
         """From now on, average the gradients over the ranks, starting from the first rank's weights."""
@@ -61,16 +64,12 @@ def _weights_of(optimizer: Optimizer) -> list[nn.Parameter]:
     return [weight for group in optimizer.param_groups for weight in group["params"] if weight.requires_grad]
 
 
-def with_contour(image: Tensor, contour: Tensor | None) -> Tensor:
-    return image if contour is None else torch.cat([image, contour], dim=1)
-
-
 def where_covered(output: Tensor, batch: Batch) -> Tensor:
     """The same output, with no gradient from the voxels that only one of the scans covers."""
     return torch.where(batch["uncovered"] > 0, output.detach(), output)
 
 
-def verdict(discriminator: nn.Module, images: Tensor) -> Tensor:
+def realism(discriminator: nn.Module, images: Tensor) -> Tensor:
     """A discriminator's scores. MONAI's ``PatchDiscriminator`` returns the output of every layer."""
     scores = discriminator(images)
     return (scores[-1] if isinstance(scores, list) else scores).float()

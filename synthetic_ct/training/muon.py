@@ -7,7 +7,7 @@ _ITERATIONS = 5
 
 
 class ConvMuon(torch.optim.AdamW):
-    """Muon for the hidden convolutions, and AdamW for all other weights.
+    """Muon for the hidden convolutions, 2D or 3D, and AdamW for all other weights.
 
     Muon steps along the orthogonalised momentum, and needs far fewer steps than Adam does.
     ``torch.optim.Muon`` takes matrices alone, and so no convolution.
@@ -18,7 +18,7 @@ class ConvMuon(torch.optim.AdamW):
         hidden = [
             weight
             for weight in params
-            if weight.ndim == 4 and min(weight.shape[:2]) >= 8 and weight.shape[2] > 1
+            if weight.ndim > 2 and min(weight.shape[:2]) >= 8 and max(weight.shape[2:]) > 1
         ]
         others = [weight for weight in params if not any(weight is known for known in hidden)]
         groups = [{"params": others, "weight_decay": 0.0}, {"params": hidden, "weight_decay": weight_decay}]
@@ -31,12 +31,12 @@ class ConvMuon(torch.optim.AdamW):
             if weight not in self.state:  # AdamW loads no state that lacks a step
                 self.state[weight] = {"step": torch.zeros(()), "momentum": torch.zeros_like(weight)}
             momentum = self.state[weight]["momentum"]
-            update = weight.grad.lerp_(momentum.lerp_(weight.grad, 0.1), 0.9).permute(0, 2, 3, 1)
+            update = weight.grad.lerp_(momentum.lerp_(weight.grad, 0.1), 0.9).movedim(1, -1)
             matrix = _orthogonalised(update.flatten(1))
             # This scale gives the update the same size as Adam's, so that one learning rate serves both.
             step_size = 0.2 * group["lr"] * max(matrix.shape) ** 0.5
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(matrix.view(update.shape).permute(0, 3, 1, 2), alpha=step_size)
+            weight.sub_(matrix.view(update.shape).movedim(-1, 1), alpha=step_size)
             weight.grad = None  # so that AdamW passes over it
         super().step()
 

@@ -1,26 +1,27 @@
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from torch import Tensor, nn
+from torch import nn
 
 from synthetic_ct.data.batches import Batch
-from synthetic_ct.training.method import Losses, MakeOptimizer, Method, where_covered, with_contour
+from synthetic_ct.training.losses import Loss, Losses
+from synthetic_ct.training.method import MakeOptimizer, Method, Values, where_covered
 
 
 class Paired(Method):
-    """Supervised training, by a loss between the synthetic CT and the registered real one."""
+    """Supervised training, by ``losses`` between the synthetic CT and the registered real one."""
 
-    def __init__(
-        self, *, generator: nn.Module, loss: Callable[[Tensor, Tensor], Tensor], optimizer: MakeOptimizer
-    ) -> None:
+    in_words = "a paired loss, with no GAN"
+
+    def __init__(self, *, generator: nn.Module, losses: Sequence[Loss], optimizer: MakeOptimizer) -> None:
         super().__init__()
         self.generator = generator
-        self.loss = loss
+        self.losses = Losses(losses, images=("sct", "ct", "mr"))
         self.optimizers = [optimizer(generator.parameters())]
 
-    def step(self, batch: Batch, autocast: AbstractContextManager) -> Losses:
+    def step(self, batch: Batch, autocast: AbstractContextManager) -> Values:
         with autocast:
-            sct = self.generator(with_contour(batch["mr"], batch.get("contour")))
-        loss = self.loss(where_covered(sct.float(), batch), batch["ct"])
-        self.descend(self.optimizers[0], loss)
-        return {"paired": loss}
+            sct = where_covered(self.generator(batch["inputs"]).float(), batch)
+        total, each = self.losses({"sct": sct, "ct": batch["ct"], "mr": batch["inputs"][:, :1]})
+        self.descend(self.optimizers[0], total)
+        return each

@@ -12,15 +12,17 @@ from typing import Any
 import torch
 
 from synthetic_ct import ranks
+from synthetic_ct.configs import ours_with_same_inference
 from synthetic_ct.data.profile import Profile
 from synthetic_ct.errors import InputError
-from synthetic_ct.inference import Model, ModelFile
-from synthetic_ct.inference.provenance import Provenance
 from synthetic_ct.io import replacing
+from synthetic_ct.model import Model, ModelFile
+from synthetic_ct.model.provenance import Provenance
+from synthetic_ct.training.migration import changes_since_format_1, from_format_1
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: Settings that say where and how long a run works, not what it learns. Its cases are compared by content.
 _MAY_CHANGE = {
     *("max_epochs", "max_minutes", "checkpoint_minutes", "device", "num_workers"),
@@ -31,7 +33,11 @@ _MAY_CHANGE = {
 class RunFolder:
     """``settings`` are the config's entries as they were written, which a resumed run must share."""
 
-    def __init__(self, output_dir: str | Path, *, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, output_dir: str | Path, *, settings: Mapping[str, Any], bundle_root: str | Path, recipe: str
+    ) -> None:
+        self.bundle_root = Path(bundle_root).expanduser().absolute()
+        self.recipe, self.task = recipe, settings.get("_meta_", {}).get("task")
         self.path = Path(output_dir).expanduser()
         self.model_path = self.path / "model.pt"
         self.checkpoint_path = self.path / "checkpoint.pt"
@@ -49,7 +55,12 @@ class RunFolder:
             return None
         state = load_checkpoint(self.checkpoint_path)
         before, now = state["settings"], self.settings
-        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+        if state["format_version"] == FORMAT_VERSION:
+            changed = [key for key in before | now if before.get(key) != now.get(key)]
+            state["recipe_changes"] = []
+        else:
+            changed, state["recipe_changes"] = changes_since_format_1(before, now)
+        if changed:
             listed = "; ".join(
                 f"{key} was {before.get(key)!r:.80}, and is now {now.get(key)!r:.80}" for key in changed[:3]
             )
@@ -76,10 +87,17 @@ class RunFolder:
         if ranks.is_writer():
             with replacing(self.path, durable=True) as staged:
                 whole = {"format_version": FORMAT_VERSION, "settings": self.settings, **state}
+                whole["bundle_root"] = str(self.bundle_root)
                 torch.save(whole, staged / self.checkpoint_path.name)
 
     def keep_if_best(
-        self, model: Model, scores: Mapping[str, float], provenance: Provenance, cohort: Profile
+        self,
+        model: Model,
+        scores: Mapping[str, float],
+        provenance: Provenance,
+        *,
+        cohort: Profile,
+        method: str,
     ) -> bool:
         """The best score so far is the one in ``model.pt`` itself, so the two can never disagree."""
         file = ModelFile(self.model_path)
@@ -87,7 +105,16 @@ class RunFolder:
         if not ranks.is_writer() or not scores["mae_hu"] < best_hu:
             return False
         provenance.write_patients(self.path)
-        file.save(model, training={"validation": dict(scores), "scans": provenance.scans, "cohort": cohort})
+        network = model.description["network"]["name"].rpartition(".")[2]
+        training = {
+            "validation": dict(scores),
+            "scans": provenance.scans,
+            "cohort": cohort,
+            "recipe": {"name": self.recipe, "method": f"{network}, {method}"},
+            "task": self.task,
+            "infers_as": ours_with_same_inference(self.bundle_root),
+        }
+        file.save(model, training=training)
         return True
 
     def plot(self, group: str, values: Mapping[str, float], step: int) -> None:
@@ -110,8 +137,10 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         version = state["format_version"]
     except Exception as error:  # a damaged file fails in many ways
         raise InputError(f"{path} is damaged, or is not a training checkpoint") from error
+    if version == 1:
+        return from_format_1(state)
     if version != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}"
+            f"{path} has format version {version}, and this release reads up to version {FORMAT_VERSION}"
         )
     return state

@@ -14,15 +14,17 @@ from custom_transforms.base import require_number
 from synthetic_ct import ranks
 from synthetic_ct.data import PreparedPairs, SliceBatches, prepare
 from synthetic_ct.data.batches import Batch
-from synthetic_ct.errors import InputError
-from synthetic_ct.inference import ModelFile, Runtime
-from synthetic_ct.inference.provenance import Provenance
+from synthetic_ct.errors import InputError, one_line
+from synthetic_ct.model import ModelFile, Runtime
+from synthetic_ct.model.provenance import Provenance
+from synthetic_ct.progress import progress_bar
 from synthetic_ct.training.budget import Budget
 from synthetic_ct.training.method import Method
 from synthetic_ct.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
+_BAR = "{desc}: {percentage:3.0f}%|{bar:20}|{postfix}"
 _SAVING_SHARE = 0.02  # of the time, at most, goes on checkpoints at the ends of epochs
 
 
@@ -77,7 +79,9 @@ class Trainer(Engine):
     def _train(self) -> None:
         state = self._checkpoint()
         if self.pretrained and state is None:
-            (file := ModelFile(self.pretrained)).load_weights(self.method.generator)
+            (file := ModelFile(self.pretrained)).load_weights(
+                self.method.generator, self.batches.dataset.inputs
+            )
             self.provenance = Provenance.of(file)
         prepare([self.batches.dataset, self.validation])
         self._cases = {
@@ -85,6 +89,7 @@ class Trainer(Engine):
             for case in self.batches.dataset.prepared + self.validation.prepared
         }
         self.runtime.place(self.method).train()
+        self.method.losses.to(self.runtime.device)
         self._autocast = self.runtime.autocast(self.method.generator)
         length, iteration = len(self.batches), 0
         if state is None:
@@ -110,7 +115,11 @@ class Trainer(Engine):
         )
         self._started = time.monotonic() - self.seconds_spent
         self._save()
-        with self._noting_signals(), closing(self.batches.after(iteration)) as batches:  # type: ignore[type-var]
+        with (
+            self._noting_signals(),
+            closing(self.batches.after(iteration)) as batches,  # type: ignore[type-var]
+            progress_bar("Training", total=1, bar_format=_BAR) as self.bar,
+        ):
             super().run(batches)
         ranks.gathered(None)  # no rank goes on before the files are there
 
@@ -126,9 +135,23 @@ class Trainer(Engine):
 
     def _resume(self, state: dict[str, Any], length: int) -> int:
         self.folder.check_cases(state["cases"], self._cases)
-        self.method.load_state_dict(state["method"])
-        for owner, own_state in zip([*self.method.optimizers, *self._stateful], state["others"], strict=True):
-            owner.load_state_dict(own_state)
+        try:
+            self.method.load_state_dict(state["method"])
+        except RuntimeError as error:
+            raise InputError(
+                f"{self.folder.path} holds a run of other networks ({one_line(error)[:200]}); give the "
+                "overlays that it began with, or choose another output_dir"
+            ) from error
+        owners = [*self.method.optimizers, *self._stateful]
+        if changed := state["recipe_changes"]:
+            logger.warning(
+                "The recipe has changed since %s began (%s). It goes on from its weights alone",
+                self.folder.path,
+                ", ".join(changed),
+            )
+        else:
+            for owner, own_state in zip(owners, state["others"], strict=True):
+                owner.load_state_dict(own_state)
         self.provenance = Provenance(**state["provenance"])
         self.seconds_spent = state["seconds"]
         self.share_spent = self.budget.share_spent(state["epochs"], self.seconds_spent)

@@ -5,80 +5,17 @@ import json
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
-from pydicom import uid
-from pynetdicom import AE, evt
+from pynetdicom import AE
 
 from synthetic_ct.api import InputError, SyntheticCT
 from synthetic_ct.apps.node.node import Node
-from synthetic_ct.apps.node.settings import NodeSettings, Peer
 from synthetic_ct.apps.node.spool import Spool
-from synthetic_ct.data.phantoms import head_phantom
+from synthetic_ct.data.case import Choices
 from synthetic_ct.inference.writer import ResultWriter
-from tests.dicom_files import write_series
+from tests.clinic import HOST, Clinic
 from tests.helpers import tool
-
-HOST = "127.0.0.1"
-
-
-class Clinic:
-    """A node that the test steps by hand, and the planning system that it sends to."""
-
-    def __init__(self, model, folder):
-        self.model, self.folder, self.received, self.status, self.server = model, folder, [], 0, None
-        planning = AE("TPS")
-        for storage_class in (uid.CTImageStorage, uid.RTStructureSetStorage):
-            planning.add_supported_context(storage_class)
-        self.planning = planning.start_server(
-            (HOST, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, self._store)]
-        )
-        destination = Peer("TPS", HOST, self.planning.server_address[1])
-        self.settings = NodeSettings(
-            spool=folder / "spool",
-            callers=["MR"],
-            descriptions=["T1*"],
-            destination=destination,
-            port=0,
-            quiet_seconds=0,
-            retry_seconds=0,
-        )
-        self.restart()
-
-    def _store(self, event):
-        self.received += [event.dataset] * (self.status == 0)
-        return self.status
-
-    def restart(self, **changes):
-        if self.server:
-            self.server.ae.shutdown()
-        self.node = Node(self.model, replace(self.settings, **changes))
-        self.server = self.node.receiver.start()
-
-    def scan(self, name="a", inverted=False, **attributes):
-        mr = head_phantom(100, (12, 4, 4)).mr
-        return write_series(mr.max() - mr if inverted else mr, self.folder / name, **attributes)
-
-    def sender(self, files, *options, caller="MR", port=None):
-        address = [HOST, str(port or self.server.server_address[1])]
-        command = [tool("storescu"), "-aet", caller, "-aec", "SYNTHETIC_CT", *options, *address, *files]
-        return subprocess.Popen(command, stderr=subprocess.DEVNULL, env={"TCP_NODELAY": "1"})
-
-    def send(self, files, *options, **more):
-        return self.sender(files, *options, **more).wait(60)
-
-    def settle(self):
-        """Take every step that is due, and give the audit's lines."""
-        while self.node.receiver.open_tokens():
-            pass
-        for _ in range(3):
-            self.node.tend()
-        audit = self.folder / "spool/audit.jsonl"
-        return [json.loads(line) for line in audit.read_text().splitlines()] if audit.exists() else []
-
-    def stored(self):
-        return list((self.folder / "spool").rglob("*.dcm"))
 
 
 @pytest.fixture(scope="module")
@@ -88,9 +25,8 @@ def model(head_run):
 
 @pytest.fixture
 def clinic(model, tmp_path):
-    yield (made := Clinic(model, tmp_path))
-    made.server.ae.shutdown()
-    made.planning.shutdown()
+    with Clinic(model, tmp_path) as made:
+        yield made
 
 
 def test_two_patients_at_once_each_get_their_own_sct_and_only_the_audit_stays(clinic):
@@ -283,6 +219,6 @@ def test_a_failed_series_is_sent_when_that_is_allowed_and_says_so(clinic, head_r
 
 
 def test_a_model_that_needs_a_contour_is_refused_at_the_start(clinic, monkeypatch):
-    monkeypatch.setattr(clinic.model, "needs_contour", True)
+    monkeypatch.setattr(clinic.model, "choices", Choices(inputs=["mr", "contour"]))
     with pytest.raises(InputError, match="needs a contour"):
         Node(clinic.model, clinic.settings)

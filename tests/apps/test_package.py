@@ -17,10 +17,10 @@ import torch
 import yaml
 
 from synthetic_ct.apps import package
-from synthetic_ct.apps.bundles import BUNDLE_NAMES, BUNDLES
 from synthetic_ct.apps.cli import main
-from synthetic_ct.inference import ModelFile
+from synthetic_ct.configs import BUNDLE_NAMES, BUNDLES
 from synthetic_ct.io import read_volume
+from synthetic_ct.model import ModelFile
 from tests.helpers import HEAD, TINY, config_files, infer, run_bundle
 
 ROOT = Path(__file__).parents[2]
@@ -65,7 +65,7 @@ def packaged(request, tmp_path_factory, head_cases):
 
 def trained_network(packaged):
     file = ModelFile(packaged.parents[1] / "run/model.pt")
-    file.load_weights(network := file.part("network"))
+    file.load_weights(network := file.part("network"), file.inputs())
     return network.eval()
 
 

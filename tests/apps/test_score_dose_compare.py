@@ -6,8 +6,8 @@ from pydicom.uid import RTDoseStorage, generate_uid
 from scipy import stats
 
 from custom_transforms import SimplifyCTd
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import masked_ct
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.apps.cli import main
 from synthetic_ct.data.phantoms import abdomen_phantom, head_phantom
 from synthetic_ct.io import write_csv, write_nifti

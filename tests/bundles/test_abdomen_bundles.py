@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from custom_transforms.axial import Axial
+from custom_transforms import SimplifyCTd
 from custom_transforms.ct_body import ct_body
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.overlap import dice
 from custom_transforms.mr_body import mr_body
-from custom_transforms.overlap import dice
-from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data.phantoms import abdomen_phantom
-from synthetic_ct.inference import ModelFile
 from synthetic_ct.io import read_volume
-from tests.helpers import failure, infer, run_bundle, voxels
+from synthetic_ct.model import ModelFile
+from tests.helpers import CGAN, UNET, assert_learnt, failure, infer, run_bundle, voxels
 
-UNET, CGAN = "unet_abdomen_sct", "cgan_abdomen_ssct"
 LEVELS = {-1024, -800, -600, 0, 200, 600}
 SMALL = {
     "spacing_mm": 7.0,
@@ -54,12 +54,17 @@ def test_configs_have_monais_properties_with_no_data_or_weights(bundle, config):
 def test_each_variant_learns_phantoms_and_synthesises_a_full_size_one(
     cases, full_size, load_synthesizer, tmp_path, bundle, overlays, is_six_level
 ):
-    settings = SMALL | {"max_epochs": 25, "learning_rate": 0.01, "batch_size": 6}
+    settings = SMALL | {"spacing_mm": 5.0, "patch_size": [48, 48], "learning_rate": 0.01, "batch_size": 2}
+    settings |= (
+        {"widths": [16, 32], "max_epochs": 30} if is_six_level else {"widths": [32, 32], "max_epochs": 120}
+    )
     settings |= {"discriminator_width": 4} if bundle == CGAN and "tuned" not in overlays else {}
     run_bundle("train", *overlays, bundle=bundle, dataset_dir=cases, output_dir=tmp_path, **settings)
-    sct = load_synthesizer(tmp_path, bundle)(full_size.mr).sct
+    sct = load_synthesizer(tmp_path, bundle)(full_size.mr)["sct"]
     assert sct.shape == (1, 80, 276, 276)
     assert dice(voxels(sct) > -400, voxels(full_size.body) & (voxels(full_size.ct) > -400)) > 0.93
+    truth = SimplifyCTd().simplified_hu(full_size.ct) if is_six_level else full_size.ct
+    assert_learnt(sct, truth, full_size.body, bone_dice=0.6 if is_six_level else 0.25)
     assert (set(np.unique(voxels(sct)[::4])) <= LEVELS) == is_six_level
 
 

@@ -6,10 +6,20 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from synthetic_ct.apps.bundles import BUNDLES, open_workflow
-from synthetic_ct.inference import ModelFile
+from synthetic_ct.configs import BUNDLES, open_workflow
 from synthetic_ct.io import read_volume, write_nifti
-from tests.helpers import HEAD, TINY, command_line, config_files, failure, infer, run_bundle, voxels
+from synthetic_ct.model import ModelFile
+from tests.helpers import (
+    HEAD,
+    TINY,
+    assert_learnt,
+    command_line,
+    config_files,
+    failure,
+    infer,
+    run_bundle,
+    voxels,
+)
 
 VARIANTS = [[], ["contour"], ["cyclegan_trunc"], ["cyclegan_full"], ["cpu"], ["tuned", "contour"]]
 
@@ -38,6 +48,10 @@ def test_each_variant_trains_and_evaluation_repeats_its_validation(head_cases, t
     )
     (row,) = csv.DictReader((tmp_path / "cases.csv").open())
     assert float(row["mae_hu"]) == pytest.approx(validation["mae_hu"], rel=0.01)
+
+
+def test_the_tuned_recipe_learns_phantoms(synthesize, unseen_head):
+    assert_learnt(synthesize(unseen_head.mr)["sct"], unseen_head.ct, unseen_head.body, bone_dice=0.6)
 
 
 def test_the_contour_model_needs_a_contour_and_never_falls_back_on_the_body(head_cases, tmp_path):

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from custom_networks import Pix2PixUNet
-from synthetic_ct.inference import Runtime
+from synthetic_ct.model import Runtime
 
 
 def test_a_slice_narrows_to_one_pixel_of_512_channels_through_54_million_weights():

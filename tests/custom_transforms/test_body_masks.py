@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from custom_transforms import CTBodyMaskd, MRBodyMaskd
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import ct_body, masked_ct
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.overlap import dice
 from custom_transforms.mr_body import mr_body
-from custom_transforms.overlap import dice
 from synthetic_ct.io import read_ct, read_mask, read_mr
 from tests.helpers import ORIENTATIONS, axial, disc, image, stored_as, voxels
 

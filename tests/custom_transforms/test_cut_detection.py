@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from custom_transforms import TruncatePosteriord
-from custom_transforms.axial import Axial
-from custom_transforms.cut_detection import find_cut
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.cut import find_cut
 from custom_transforms.mr_body import mr_body
 from synthetic_ct.io import read_mask, read_mr
 from tests.helpers import axial, disc

@@ -4,8 +4,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from custom_transforms import AxialGridd
-from custom_transforms.axial import Axial, on_grid_of
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import Axial, on_grid_of
+from custom_transforms.geometry.resampling import resample
 from tests.helpers import ORIENTATIONS, axial, image, stored_as, voxels
 
 

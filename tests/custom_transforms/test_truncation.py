@@ -4,8 +4,8 @@ from monai.bundle import ConfigParser
 from scipy.spatial.transform import Rotation
 
 from custom_transforms import FindHeadd, RandTruncatePosteriord, TruncatePosteriord
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import ct_body
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.io import read_ct
 from tests.helpers import ORIENTATIONS, canonical, disc, image, stored_as, voxels
 

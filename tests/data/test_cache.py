@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 
-from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data import Pairs
 from synthetic_ct.io import read_ct, write_nifti
 from tests.helpers import HEAD, TINY, voxels
@@ -29,6 +29,6 @@ def test_a_case_is_prepared_again_only_when_its_files_or_the_settings_change(
     write_nifti(read_ct(cases / first[1] / "ct.nii.gz") + 1, cases / first[1] / "ct.nii.gz")
     assert prepared_anew()[0] == [first[1]]
 
-    whole, comb = dataset.prepared[0].load()["ct"], dataset.prepared[0].load(slice(3, 20, 5))["ct"]
-    assert np.array_equal(voxels(comb), voxels(whole)[3:20:5])
-    assert np.allclose(comb.affine.numpy() @ [2, 0, 0, 1], whole.affine.numpy() @ [13, 0, 0, 1])
+    whole, sparse = dataset.prepared[0].load()["ct"], dataset.prepared[0].load(slice(3, 20, 5))["ct"]
+    assert np.array_equal(voxels(sparse), voxels(whole)[3:20:5])
+    assert np.allclose(sparse.affine.numpy() @ [2, 0, 0, 1], whole.affine.numpy() @ [13, 0, 0, 1])

@@ -10,9 +10,9 @@ from pydicom.uid import generate_uid
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import masked_ct
-from custom_transforms.overlap import dice
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.overlap import dice
 from synthetic_ct.apps.cli import main
 from synthetic_ct.data import Cases, Pairs
 from synthetic_ct.data.contours import read_contour
@@ -20,7 +20,7 @@ from synthetic_ct.data.phantoms import Phantom, abdomen_phantom, head_phantom
 from synthetic_ct.data.registration import Registration
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import read_mask, read_volume, write_nifti
-from synthetic_ct.training import Paired
+from synthetic_ct.training import Loss, Paired
 from tests.dicom_files import FRAME, circle, read_ct_slices, write_series, write_structures
 from tests.helpers import cropped, image, voxels
 
@@ -138,8 +138,12 @@ def test_a_shift_is_noticed_even_where_the_body_fills_the_image(tmp_path):
 def test_uncovered_voxels_teach_nothing():
     generator = torch.nn.Conv2d(1, 1, 1, bias=False)
     generator.weight.data.fill_(1)
-    method = Paired(generator=generator, loss=torch.nn.L1Loss(), optimizer=partial(torch.optim.SGD, lr=1))
-    batch = {"mr": [1.0, 100], "ct": [3.0, 0], "uncovered": [0.0, 1]}
+    method = Paired(
+        generator=generator,
+        losses=[Loss(name="paired", function=torch.nn.L1Loss())],
+        optimizer=partial(torch.optim.SGD, lr=1),
+    )
+    batch = {"inputs": [1.0, 100], "ct": [3.0, 0], "uncovered": [0.0, 1]}
     method.step({key: torch.tensor(value).view(1, 1, 1, 2) for key, value in batch.items()}, nullcontext())
     assert generator.weight.item() == 1.5
 

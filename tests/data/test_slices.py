@@ -8,9 +8,10 @@ import pytest
 import torch
 from monai.transforms import Compose
 
-from custom_transforms.axial import Axial
-from synthetic_ct.apps.bundles import open_workflow
+from custom_transforms.geometry.axial import Axial
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data import Patches
+from synthetic_ct.data.network_input import NetworkInput
 from synthetic_ct.data.phantoms import Phantom, head_phantom
 from synthetic_ct.io import read_mask, read_mr, write_nifti
 from tests.helpers import HEAD, TINY, cropped, disc, image
@@ -32,7 +33,7 @@ def epoch(batches, number=0):
 
 def test_the_complete_mr_is_the_input_plus_the_back_of_the_head(head_cases):
     drawn = epoch(batches_of(head_cases))
-    mr, complete, ct = drawn["mr"], drawn["complete_mr"], drawn["ct"]
+    mr, complete, ct = drawn["inputs"], drawn["complete_mr"], drawn["ct"]
     seen = (mr > 0) & (complete > 0)
     assert (mr[seen] == complete[seen]).float().mean() > 0.98
     rows_lost = (complete > 0).any(dim=3).sum(dim=2) - (mr > 0).any(dim=3).sum(dim=2)
@@ -43,7 +44,7 @@ def test_the_complete_mr_is_the_input_plus_the_back_of_the_head(head_cases):
 
 def test_cyclegan_full_sees_no_cut(head_cases):
     drawn = epoch(batches_of(head_cases, "cyclegan_full"))
-    assert torch.equal(drawn["mr"], drawn["complete_mr"])
+    assert torch.equal(drawn["inputs"], drawn["complete_mr"])
 
 
 def test_nothing_behind_the_cut_reaches_the_networks_input(tmp_path):
@@ -63,19 +64,20 @@ def test_nothing_behind_the_cut_reaches_the_networks_input(tmp_path):
             "patch_size": [128, 96],
             "complete_only": False,
         }
-        inputs.append(epoch(batches_of(tmp_path / name, **settings))["mr"])
+        inputs.append(epoch(batches_of(tmp_path / name, **settings))["inputs"])
     assert torch.equal(*inputs)
 
 
 def test_an_epoch_has_each_slice_once_and_the_next_has_new_cuts(head_cases):
     batches = batches_of(head_cases)
     first, second = epoch(batches), epoch(batches, 1)
-    assert len(first["mr"]) == len(batches.dataset) > 80
-    assert len(first["complete_mr"].flatten(1).unique(dim=0)) == len(first["mr"])
-    assert first["mr"].count_nonzero() != second["mr"].count_nonzero()
+    assert len(first["inputs"]) == len(batches.dataset) > 80
+    assert len(first["complete_mr"].flatten(1).unique(dim=0)) == len(first["inputs"])
+    assert first["inputs"].count_nonzero() != second["inputs"].count_nonzero()
     resumed = list(islice(replace(batches, num_workers=3).after(len(batches) - 2), 9))
     assert torch.equal(
-        torch.cat([batch["mr"] for batch in resumed]), torch.cat([first["mr"][-2:], second["mr"][:7]])
+        torch.cat([batch["inputs"] for batch in resumed]),
+        torch.cat([first["inputs"][-2:], second["inputs"][:7]]),
     )
 
 
@@ -117,7 +119,7 @@ def test_slices_that_the_ct_does_not_reach_are_not_trained_on(tmp_path):
         phantom = head_phantom(0, (12, 4, 4))
         lower = {
             key: Axial(Axial.of(value).voxels[:, :15], value.affine.numpy()).image()
-            for key, value in vars(phantom).items()
+            for key, value in {"ct": phantom.ct, "body": phantom.body}.items()
         }
         replace(phantom, ct=lower["ct"], body=lower["body"]).write(tmp_path / case)
     assert batches_of(tmp_path).dataset.prepared[0].facts["slices"] == list(range(15))
@@ -134,7 +136,7 @@ def test_a_head_gets_one_patch_and_shoulders_get_patches_that_overlap_by_half():
 def test_a_ct_that_ends_with_a_cut_off_mr_teaches_nothing_behind_the_cut(tmp_path):
     phantom = head_phantom(0, (12, 4, 4))
     for case in "ab":
-        Phantom(*(cropped(each, phantom.body, 20) for each in vars(phantom).values())).write(
+        Phantom(*(cropped(each, phantom.body, 20) for each in (phantom.mr, phantom.ct, phantom.body))).write(
             tmp_path / "c" / case
         )
     data = batches_of(tmp_path / "c", "tuned").dataset.prepared[0].load()
@@ -179,8 +181,8 @@ def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
     batches, parts = workflow.trainer.batches, workflow.parser.get_parsed_content
     assert batches.dataset.prepare() == []
     data = Compose(parts("preprocessing"))(parts("grid")({"mr": image(mr, (3, 4, 4))}))
-    stack, body = Axial.of(data["mr"]).voxels[0], Axial.of(data["mr_body"])
-    in_use = parts("train#inferer")([stack], lambda patches: patches, body)[..., 16, 16].T
-    in_training = epoch(batches)["mr"][..., 32, 24].numpy()
+    seen = NetworkInput(data, ["mr"], parts("patches"))
+    in_use = parts("train#inferer")(seen, lambda patches: patches)[..., 16, 16].T
+    in_training = epoch(batches)["inputs"][..., 32, 24].numpy()
     assert in_use[5] == pytest.approx(np.array([125, 109 - 125, 136 - 125]) / 325)
     assert np.unique(in_training.round(4), axis=0) == pytest.approx(np.unique(in_use.round(4), axis=0))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import ct_body, masked_ct
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation.dose.beams import Beams
 from synthetic_ct.evaluation.dose.comparison import DoseComparison

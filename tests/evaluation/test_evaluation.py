@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from synthetic_ct.apps.bundles import open_workflow
 from synthetic_ct.apps.cli import main
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.data.phantoms import head_phantom
 from synthetic_ct.io import read_mr, write_nifti
 from tests.dicom_files import write_series
@@ -47,7 +47,7 @@ def test_the_report_is_self_contained_and_names_stay_text(evaluated, synthesize)
     assert "<b>" not in page
     assert page.count("<img") == page.count('src="data:image/png') == 4
     assert "http" not in page.replace("http-equiv", "").split("base64")[0]
-    assert synthesize.fingerprint in page
+    assert synthesize.synthesizer.origin["model_sha256"] in page
     assert str(evaluated) not in page
     assert rows_of(evaluated / "out")[0]["case"] == f"'{NAME}"
 

@@ -16,7 +16,7 @@ from tests.helpers import axial, disc, image
 def compared(ct, sct, outline, spacing_mm=(1, 2, 1), levels=None, **more):
     images = {"mr": ct * 1.0, "ct": ct, "outline": outline, "uncovered": np.zeros_like(outline)} | more
     pair = {key: image(np.array(voxels), spacing_mm) for key, voxels in images.items()}
-    pair |= {"name": "a", "truncation_mm": 10, "cut_rows": np.full((len(ct), 1), np.nan)}
+    pair |= {"name": "a", "truncation_mm": 10, "neck_mm": -np.inf, "cut_rows": np.full((len(ct), 1), np.nan)}
     return Comparison.of(pair, axial(sct, spacing_mm), levels=levels).scores()
 
 

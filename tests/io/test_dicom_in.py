@@ -6,7 +6,7 @@ from pydicom import dcmread, uid
 from pydicom.fileset import FileSet
 from scipy.spatial.transform import Rotation
 
-from custom_transforms.axial import Axial
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.data import Cases
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import write_nifti

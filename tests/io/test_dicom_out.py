@@ -9,8 +9,8 @@ from pydicom import dcmread
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_transforms.axial import Axial
 from custom_transforms.ct_body import outline_of
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.api import SyntheticCT
 from synthetic_ct.data import Cases
 from synthetic_ct.data.phantoms import head_phantom
@@ -128,7 +128,7 @@ def test_the_series_belongs_to_the_mrs_patient_and_holds_the_restored_head(expor
     assert len({each.SOPInstanceUID for each in slices}) == len(slices)
     assert (first.Manufacturer, first.KVP) == ("Acme", 140)
     assert first.SeriesDescription == "QA PASS: SYNTHETIC CT - RESEARCH ONLY"
-    assert synthesize.fingerprint in first.DerivationDescription
+    assert synthesize.synthesizer.origin["model_sha256"] in first.DerivationDescription
     assert first.Rows > export.mr.shape[2]
     assert np.abs(hu_of(slices) - synthesize(export.mr).sct.numpy()[0]).max() <= 1
     assert "Иванова" not in "".join(capfd.readouterr()) + (folder.parent / "qa.json").read_text()

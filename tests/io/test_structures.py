@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from custom_transforms.overlap import dice
+from custom_transforms.geometry.overlap import dice
 from synthetic_ct.errors import InputError
 from synthetic_ct.io.dicom import StructureSet
 from tests.dicom_files import circle, write_structures

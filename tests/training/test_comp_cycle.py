@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.training import CompCycleGAN
 from tests.helpers import HEAD
 
@@ -31,12 +31,13 @@ def step(**settings):
         ct_to_mr=Gain(3),
         ct_discriminator=Gain(0.25),
         mr_discriminator=Gain(0.5),
+        losses=open_workflow(HEAD, ["train"]).parser.get_parsed_content("losses"),
         optimizer=partial(torch.optim.SGD, lr=1e-3),
         **settings,
     )
-    batch = {"mr": 1, "complete_mr": 7, "ct": 10} | contours
+    batch = {"inputs": [1, *list(contours.values())[:1]], "complete_mr": 7, "ct": 10} | contours
     losses = method.step(
-        {key: torch.full((1, 1, 1, 1), float(value)) for key, value in batch.items()}, nullcontext()
+        {key: torch.tensor(value).float().view(1, -1, 1, 1) for key, value in batch.items()}, nullcontext()
     )
     return method, {name: loss.item() for name, loss in losses.items()}
 
@@ -44,9 +45,12 @@ def step(**settings):
 def test_the_losses_are_the_papers_with_the_complete_mr_as_target_and_real_sample():
     assert step()[1] == pytest.approx(
         {
-            "cycle": abs(1 * 2 * 3 - 7) + abs(10 * 3 * 2 - 10),
-            "adversarial": (2 * 0.25 - 1) ** 2 + (30 * 0.5 - 1) ** 2,
-            "identity": abs(10 * 2 - 10) + abs(7 * 3 - 7),
+            "cycle_mr": abs(1 * 2 * 3 - 7),
+            "cycle_ct": abs(10 * 3 * 2 - 10),
+            "adversarial_ct": (2 * 0.25 - 1) ** 2,
+            "adversarial_mr": (30 * 0.5 - 1) ** 2,
+            "identity_ct": abs(10 * 2 - 10),
+            "identity_mr": abs(7 * 3 - 7),
             "d_ct": ((10 * 0.25 - 1) ** 2 + (2 * 0.25) ** 2) / 2,
             "d_mr": ((7 * 0.5 - 1) ** 2 + (30 * 0.5) ** 2) / 2,
         }
@@ -59,7 +63,7 @@ def test_the_mr_discriminator_never_sees_the_truncated_mr():
 
 def test_the_plain_cyclegan_never_sees_the_complete_mr():
     method, losses = step(real_mr="mr")
-    assert losses["cycle"] == abs(6 - 1) + abs(60 - 10)
+    assert (losses["cycle_mr"], losses["cycle_ct"]) == (abs(6 - 1), abs(60 - 10))
     assert all([7] not in network.shown for network in method.children())
 
 
@@ -83,4 +87,4 @@ def test_the_bundle_declares_two_separate_discriminators_of_the_published_shape(
     assert [(conv.out_channels, conv.kernel_size[0], conv.stride[0]) for conv in convs] == [
         (64, 4, 2), (128, 4, 2), (256, 4, 2), (512, 4, 1), (1, 4, 1),
     ]  # fmt: skip
-    assert (method.cycle_weight, method.identity_weight, method.real_mr) == (10, 5, "complete_mr")
+    assert method.real_mr == "complete_mr"

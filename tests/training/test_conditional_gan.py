@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from custom_transforms import ScaleHUd
-from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.training import ConditionalGAN, ConvMuon, LevelCrossEntropy
 
 
@@ -30,13 +30,15 @@ def test_the_generator_descends_cross_entropy_plus_100_times_l1():
     method = ConditionalGAN(
         generator=generator,
         discriminator=discriminator,
-        loss=nn.L1Loss(),
+        losses=open_workflow("cgan_abdomen_ssct", ["train", "continuous"]).parser.get_parsed_content(
+            "losses"
+        ),
         ct_scale=ScaleHUd(),
         optimizer=optimizer,
     )
     batch = {
         key: torch.full((1, 1, 1, 1), value)
-        for key, value in {"mr": 1.0, "ct": 6.0, "uncovered": 0.0}.items()
+        for key, value in {"inputs": 1.0, "ct": 6.0, "uncovered": 0.0}.items()
     }
     losses = {name: loss.item() for name, loss in method.step(batch, nullcontext()).items()}
     judged = (math.log(1 + math.exp(-2)) + math.log(2)) / 2

@@ -11,10 +11,10 @@ import pytest
 import torch
 from ignite.engine import Events
 
-from synthetic_ct.apps.bundles import open_workflow
+from synthetic_ct.configs import open_workflow
 from synthetic_ct.errors import causes
-from synthetic_ct.inference import ModelFile
 from synthetic_ct.io import read_ct, write_nifti
+from synthetic_ct.model import ModelFile
 from tests.helpers import HEAD, TINY, config_files, failure, run_bundle
 
 QUICK = TINY | {"max_epochs": 3, "batch_size": 16, "max_validations": 3}
@@ -131,7 +131,7 @@ def test_a_model_with_no_checkpoint_is_never_overwritten(finished, head_cases, t
 def test_a_loss_that_is_not_finite_ends_the_run_with_the_last_good_checkpoint(head_cases, tmp_path):
     workflow = open_run("paired", head_cases, tmp_path, checkpoint_minutes=0)
     workflow.trainer.add_event_handler(
-        Events.ITERATION_STARTED(once=8), lambda engine: engine.state.batch["mr"].fill_(torch.nan)
+        Events.ITERATION_STARTED(once=8), lambda engine: engine.state.batch["inputs"].fill_(torch.nan)
     )
     with pytest.raises(RuntimeError) as raised:
         workflow.run()

@@ -5,9 +5,9 @@ import torch
 from ignite.engine import Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from synthetic_ct.apps.bundles import open_workflow
-from synthetic_ct.inference import ModelFile
-from synthetic_ct.inference.provenance import Provenance
+from synthetic_ct.configs import open_workflow
+from synthetic_ct.model import ModelFile
+from synthetic_ct.model.provenance import Provenance
 from synthetic_ct.training import RunFolder
 from synthetic_ct.training import trainer as trainer_module
 from synthetic_ct.training.budget import Budget
@@ -43,7 +43,8 @@ def test_the_schedule_fits_the_minutes_and_a_model_is_saved_in_mid_epoch(head_ca
 
 def test_the_best_model_is_kept_and_not_the_last(tmp_path, synthesize):
     for mae_hu in (90.0, 70.0, 80.0):
-        RunFolder(tmp_path, settings={}).keep_if_best(synthesize.model, {"mae_hu": mae_hu}, Provenance(), {})
+        folder = RunFolder(tmp_path, settings={}, bundle_root=tmp_path, recipe="mine")
+        folder.keep_if_best(synthesize.model, {"mae_hu": mae_hu}, Provenance(), cohort={}, method="")
     assert ModelFile(tmp_path / "model.pt").record["training"]["validation"] == {"mae_hu": 70}
 
 

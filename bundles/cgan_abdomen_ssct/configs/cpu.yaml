@@ -1,4 +1,5 @@
 # The published method, narrower and on smaller patches, to learn in 15 minutes on two cores.
+recipe: cpu.yaml
 max_minutes: 15
 learning_rate: 1.0e-3
 schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}

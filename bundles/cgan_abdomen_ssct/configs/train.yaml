@@ -1,5 +1,7 @@
 # The abdomen paper's conditional GAN with six-level CT. The other files here are overlays.
 
+recipe: train.yaml                     # its name in each result
+
 # ---- Settings
 dataset_dir: null                      # CASES/<case>/{mr,ct}, and optionally body
 output_dir: $@bundle_root + '/models'  # receives model.pt; the same command resumes a run in it
@@ -10,7 +12,9 @@ fold: 0                                # which share of the patients is held out
 num_folds: 5
 patient_pattern: null                  # a regular expression for the patient's part of a case's name
 seed: 0                                # of the folds, the weights and every random draw
+channels: []                           # more MR images of each case: [water, fat] reads mr_water and mr_fat
 series: null                           # where DICOM folders hold several: the number or description of the MR,
+channel_series: null                   # those of its channels, such as {water: 7, fat: 8},
 ct_series: null                        # that of the CT,
 structure: null                        # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                           # or cpu, cuda:0, ...
@@ -35,12 +39,14 @@ val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
 
 # ---- From the scanner's images to the network's
+inputs: {_target_: synthetic_ct.data.input_names, channels: "@channels"}
 grid: {_target_: custom_transforms.AxialGridd, keys: [mr, ct, body, uncovered], allow_missing_keys: true, spacing_mm: "@spacing_mm"}
 augmentation: []
 preprocessing:  # is stored in the model for inference
   - _target_: custom_transforms.MRBodyMaskd
   - {_target_: custom_transforms.PercentileMRd, percentile: 99.5}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size"}
+postprocessing: []  # in validation, as at inference
 
 # ---- What is predicted
 ct_scale: {_target_: custom_transforms.SimplifyCTd, thresholds_hu: "@thresholds_hu", levels_hu: "@levels_hu"}
@@ -48,18 +54,20 @@ out_channels: $len(@levels_hu)
 loss: {_target_: synthetic_ct.training.LevelCrossEntropy, weights: "@level_weights"}
 
 # ---- The method
-network_def: {_target_: custom_networks.Pix2PixUNet, out_channels: "@out_channels", widths: "@widths"}
+losses:  # beside the adversarial one
+  - {_target_: synthetic_ct.training.Loss, name: paired, function: "@loss", weight: "@loss_weight"}
+in_channels: $len(@inputs)
+network_def: {_target_: custom_networks.Pix2PixUNet, in_channels: "@in_channels", out_channels: "@out_channels", widths: "@widths"}
 method:
   _target_: synthetic_ct.training.ConditionalGAN
   generator: "@network_def"
   discriminator:  # a 70 x 70 PatchGAN
     _target_: PatchDiscriminator
     spatial_dims: 2
-    in_channels: 2
+    in_channels: $@in_channels + 1
     channels: "@discriminator_width"
   ct_scale: "@ct_scale"
-  loss: "@loss"
-  loss_weight: "@loss_weight"
+  losses: "@losses"
   optimizer: {_target_: torch.optim.Adam, _mode_: callable, lr: "@learning_rate", betas: [0.5, 0.999], fused: true}
 schedule: null  # a constant learning rate
 
@@ -69,10 +77,12 @@ cases:
   _target_: synthetic_ct.data.Cases
   dataset_dir: "@dataset_dir"
   output_dir: "@output_dir"
+  inputs: "@inputs"
   series: "@series"
+  channel_series: "@channel_series"
   ct_series: "@ct_series"
   structure: "@structure"
-runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+runtime: {_target_: synthetic_ct.model.Runtime, device: "@device", precision: "@precision"}
 folds:
   _target_: synthetic_ct.data.Folds
   cases: "@cases"
@@ -81,12 +91,13 @@ folds:
   seed: "@seed"
   patient_pattern: "@patient_pattern"
 model:
-  _target_: synthetic_ct.inference.Model
+  _target_: synthetic_ct.model.Model
   bundle: "@_meta_#name"
-  network: "@network_def"
+  inputs: "@inputs"
   grid: "@grid"
   preprocessing: "@preprocessing"
   patches: "@patches"
+  network: "@network_def"
   ct_scale: "@ct_scale"
 cache: {_target_: synthetic_ct.data.Cache, folder: $@cache_dir or @output_dir + '/cache'}
 
@@ -99,6 +110,7 @@ train:
     cache: "@cache"
     patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"
+    inputs: "@inputs"
     grid: "@grid"
     transform: "@train#preprocessing"
     patches: "@patches"
@@ -126,6 +138,8 @@ train:
     folder:
       _target_: synthetic_ct.training.RunFolder
       output_dir: "@output_dir"
+      bundle_root: "@bundle_root"
+      recipe: "@recipe"
       settings: {_target_: synthetic_ct.workflow.settings}
     checkpoint_minutes: "@checkpoint_minutes"
     max_epochs: "@max_epochs"
@@ -149,6 +163,7 @@ validate:
         model: "@model"
         inferer: "@train#inferer"
         runtime: "@runtime"
+        postprocessing: "@postprocessing"
     val_handlers: "@validate#handlers"
 
 one_fold: [{_target_: monai.utils.set_determinism, seed: "@seed"}, $@train#trainer.run()]

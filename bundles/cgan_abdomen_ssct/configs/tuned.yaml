@@ -1,4 +1,5 @@
 # Our own recipe: a small generator, augmentation, and a paired loss alone.
+recipe: tuned.yaml
 max_minutes: 60
 max_epochs: 10000
 batch_size: 8
@@ -23,11 +24,13 @@ preprocessing:
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", neighbours_mm: "@neighbours_mm", grow: true, mirror: true}
 skin_mm: $2.0 if @out_channels == 1 else 0.0  # six levels would round the fade up to tissue
 
-in_channels: $1 + len(@neighbours_mm)
+losses:
+  - {_target_: synthetic_ct.training.Loss, name: paired, function: "@loss"}
+in_channels: $len(@inputs) + len(@neighbours_mm)
 network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", out_channels: "@out_channels", widths: "@widths"}
 method:
   _target_: synthetic_ct.training.Paired
   generator: "@network_def"
-  loss: "@loss"
+  losses: "@losses"
   optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
 schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}

@@ -1,4 +1,5 @@
 # The published method, narrow and coarse enough to learn in half an hour on two cores.
+recipe: cpu.yaml
 max_minutes: 30
 max_epochs: 10000
 learning_rate: 3.0e-4

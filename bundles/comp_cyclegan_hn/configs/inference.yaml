@@ -5,7 +5,9 @@
 dataset_dir: null                               # CASES/<case>/mr, one case, one file, or a scanner's export
 output_dir: $@bundle_root + '/eval'             # receives <case>/qa.json, with sct.nii.gz or dicom/
 checkpoint: $@bundle_root + '/models/model.pt'   # or a list of models to average
+channels: null                                  # come from the model; if given, they must agree with it
 series: null                                    # where DICOM folders hold several: the number or description of the MR,
+channel_series: null                            # those of its channels, such as {water: 7, fat: 8},
 ct_series: null                                 # that of the CT,
 structure: null                                 # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                                    # or cpu, cuda:0, ...
@@ -24,14 +26,30 @@ patient_id: null                                # for input that is not DICOM; w
 patient_name: null                              # as Family^Given
 patient_position: HFS
 
-# ---- The model. One that was trained with a network or transform of your own needs it declared here too.
-model_file: {_target_: synthetic_ct.inference.ModelFile, path: "@checkpoint"}
+# ---- The steps, in order. A part of your own that the model was trained with must be declared here too.
+model_file: {_target_: synthetic_ct.model.ModelFile, path: "@checkpoint"}
+inputs: $@model_file.inputs(@channels)          # the images to read
+grid: $@model_file.part('grid')                 # onto the network's pixels
+preprocessing: $@model_file.part('preprocessing')  # the body's mask and the MR's scale
+patches: $@model_file.part('patches')           # where the network looks
 untrained_network: {_target_: custom_networks.ResidualUNet, _mode_: callable}  # for MONAI's checks alone
 network_def: $@model_file.part('network', @untrained_network)
-preprocessing: $@model_file.part('preprocessing')
-model: $@model_file.model(@_meta_#name, @network_def, @preprocessing)
-inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: $@model.patches, batch_size: "@batch_size"}
-postprocessing: {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm"}
+inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches", batch_size: "@batch_size"}
+ct_scale: $@model_file.part('ct_scale')         # its output as HU, back on the MR's grid
+postprocessing:
+  - {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm", skin_mm: 2.0}
+
+# ---- The checks of each result, with their thresholds. An overlay adds one to the list with +checks.
+cut_sides: {_target_: synthetic_ct.checks.CutSides, least_restored_share: 0.4}
+restored_depth: {_target_: synthetic_ct.checks.RestoredDepth, review_mm: 30.0, review_share_of_trained: 0.8334}
+contrast: {_target_: synthetic_ct.checks.Contrast, review_distance: 5.0, fail_distance: 7.0}
+each_channel: {_target_: synthetic_ct.checks.Channels, review_distance: 10.0, fail_distance: 20.0, review_swapped_share: 0.1}
+sizes: {_target_: synthetic_ct.checks.Sizes, review_factor: 1.3, fail_area_factor: 2.5}
+signal_void: {_target_: synthetic_ct.checks.SignalVoid, review_mm: 20.0, review_factor: 1.1}
+outline: {_target_: synthetic_ct.checks.Outline, review_dice: 0.93, fail_dice: 0.8}
+bone_share: {_target_: synthetic_ct.checks.BoneShare, review_less_factor: 3.0, review_more_factor: 2.0, fail_more_factor: 4.0}
+distortion: {_target_: synthetic_ct.checks.Distortion}
+checks: ["@cut_sides", "@restored_depth", "@contrast", "@each_channel", "@sizes", "@signal_void", "@outline", "@bone_share", "@distortion"]
 
 # ---- Engine
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
@@ -39,20 +57,32 @@ cases:
   _target_: synthetic_ct.data.Cases
   dataset_dir: "@dataset_dir"
   output_dir: "@output_dir"
+  inputs: "@inputs"
   series: "@series"
+  channel_series: "@channel_series"
   ct_series: "@ct_series"
   structure: "@structure"
 dataset: {_target_: Dataset, data: "@cases"}
+model:
+  _target_: synthetic_ct.model.Model
+  bundle: "@_meta_#name"
+  inputs: "@inputs"
+  grid: "@grid"
+  preprocessing: "@preprocessing"
+  patches: "@patches"
+  network: "@network_def"
+  ct_scale: "@ct_scale"
 synthesizer:
   _target_: synthetic_ct.inference.Synthesizer
   model: "@model"
   inferer: "@inferer"
   postprocessing: "@postprocessing"
-  runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+  runtime: {_target_: synthetic_ct.model.Runtime, device: "@device", precision: "@precision"}
 evaluator:
   _target_: synthetic_ct.inference.CaseRunner
   dataset: "@dataset"
   synthesizer: "@synthesizer"
+  checks: "@checks"
   writer:
     _target_: synthetic_ct.inference.ResultWriter
     output_dir: "@output_dir"

@@ -1,5 +1,7 @@
 # The Comp-cycleGAN as published. The other files here are overlays that change a few of these entries.
 
+recipe: train.yaml                     # its name in each result
+
 # ---- Settings
 dataset_dir: null                      # CASES/<case>/{mr,ct}, and optionally body and contour
 output_dir: $@bundle_root + '/models'  # receives model.pt; the same command resumes a run in it
@@ -10,7 +12,9 @@ fold: 0                                # which share of the patients is held out
 num_folds: 5
 patient_pattern: null                  # a regular expression for the patient's part of a case's name
 seed: 0                                # of the folds, the weights and every random draw
+channels: []                           # more MR images of each case: [water, fat] reads mr_water and mr_fat
 series: null                           # where DICOM folders hold several: the number or description of the MR,
+channel_series: null                   # those of its channels, such as {water: 7, fat: 8},
 ct_series: null                        # that of the CT,
 structure: null                        # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                           # or cpu, cuda:0, ...
@@ -42,6 +46,7 @@ val_interval: 1                        # the fewest epochs between validations
 max_validations: 10
 
 # ---- From the scanner's images to the network's
+inputs: {_target_: synthetic_ct.data.input_names, channels: "@channels", with_contour: "@with_contour"}
 grid:
   _target_: custom_transforms.AxialGridd
   keys: [mr, ct, body, contour, uncovered]
@@ -54,31 +59,33 @@ setup_error:
   _target_: custom_transforms.RandSetupErrord
   _disabled_: $not @with_contour
   max_shift_mm: "@setup_error_mm"
-keep_complete_mr: {_target_: CopyItemsd, keys: mr, names: complete_mr}
+keep_complete_mr: {_target_: custom_transforms.KeepCompleteMRd}
 truncation: {_target_: custom_transforms.RandTruncatePosteriord, depth_mm: "@truncation_mm"}
 preprocessing:  # sees the truncated MR alone, and is stored in the model for inference
   - {_target_: custom_transforms.MRBodyMaskd, keys: [mr, complete_mr], allow_missing_keys: true}
   - {_target_: custom_transforms.ZScoreMRd, keys: [mr, complete_mr], allow_missing_keys: true, top: 2.0}
 ct_scale: {_target_: custom_transforms.ScaleHUd, top: 2.0}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", room_behind_mm: "@room_behind_mm"}
+postprocessing:  # in validation, as at inference
+  - {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm", skin_mm: 2.0}
 
 # ---- The method
-in_channels: $2 if @with_contour else 1
+loss: {_target_: torch.nn.L1Loss}
+losses:  # beside the two adversarial ones. same_ct and same_mr are what a generator makes of its own target
+  - {_target_: synthetic_ct.training.Loss, name: cycle_mr, weight: "@cycle_weight", function: "@loss", between: [cycled_mr, real_mr]}
+  - {_target_: synthetic_ct.training.Loss, name: cycle_ct, weight: "@cycle_weight", function: "@loss", between: [cycled_ct, ct]}
+  - {_target_: synthetic_ct.training.Loss, name: identity_mr, weight: "@identity_weight", function: "@loss", between: [same_mr, real_mr]}
+  - {_target_: synthetic_ct.training.Loss, name: identity_ct, weight: "@identity_weight", function: "@loss", between: [same_ct, ct]}
+in_channels: $len(@inputs)
+mr_channels: $len(@inputs) - @with_contour
 network_def: {_target_: custom_networks.ResidualUNet, in_channels: "@in_channels", widths: "@widths"}
 method:
   _target_: synthetic_ct.training.CompCycleGAN
   mr_to_ct: "@network_def"
-  ct_to_mr: {_target_: custom_networks.ResidualUNet, widths: "@widths"}
-  ct_discriminator:
-    _target_: PatchDiscriminator
-    spatial_dims: 2
-    in_channels: 1
-    channels: "@discriminator_width"
-    norm: null
-    bias: true
-  mr_discriminator: "%method#ct_discriminator"
-  cycle_weight: "@cycle_weight"
-  identity_weight: "@identity_weight"
+  ct_to_mr: {_target_: custom_networks.ResidualUNet, out_channels: "@mr_channels", widths: "@widths"}
+  ct_discriminator: {_target_: PatchDiscriminator, spatial_dims: 2, in_channels: 1, channels: "@discriminator_width", norm: null, bias: true}
+  mr_discriminator: {_target_: PatchDiscriminator, spatial_dims: 2, in_channels: "@mr_channels", channels: "@discriminator_width", norm: null, bias: true}
+  losses: "@losses"
   real_mr: "@real_mr"
   optimizer: {_target_: torch.optim.Adam, _mode_: callable, lr: "@learning_rate", betas: [0.5, 0.999], fused: true}
 schedule: {_target_: synthetic_ct.training.linear_decay, _mode_: callable}
@@ -89,10 +96,12 @@ cases:
   _target_: synthetic_ct.data.Cases
   dataset_dir: "@dataset_dir"
   output_dir: "@output_dir"
+  inputs: "@inputs"
   series: "@series"
+  channel_series: "@channel_series"
   ct_series: "@ct_series"
   structure: "@structure"
-runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+runtime: {_target_: synthetic_ct.model.Runtime, device: "@device", precision: "@precision"}
 folds:
   _target_: synthetic_ct.data.Folds
   cases: "@cases"
@@ -101,14 +110,14 @@ folds:
   seed: "@seed"
   patient_pattern: "@patient_pattern"
 model:
-  _target_: synthetic_ct.inference.Model
+  _target_: synthetic_ct.model.Model
   bundle: "@_meta_#name"
-  network: "@network_def"
+  inputs: "@inputs"
   grid: "@grid"
   preprocessing: "@preprocessing"
   patches: "@patches"
+  network: "@network_def"
   ct_scale: "@ct_scale"
-  with_contour: "@with_contour"
 cache: {_target_: synthetic_ct.data.Cache, folder: $@cache_dir or @output_dir + '/cache'}
 
 train:
@@ -119,9 +128,9 @@ train:
     skin_mm: "@skin_mm"
     cache: "@cache"
     patient_pattern: "@patient_pattern"
-    with_contour: "@with_contour"
     complete_only: "@complete_only"
     needs_alignment: "@needs_alignment"
+    inputs: "@inputs"
     grid: "@grid"
     find_head: "@find_head"
     transform: "@train#preprocessing"
@@ -151,6 +160,8 @@ train:
     folder:
       _target_: synthetic_ct.training.RunFolder
       output_dir: "@output_dir"
+      bundle_root: "@bundle_root"
+      recipe: "@recipe"
       settings: {_target_: synthetic_ct.workflow.settings}
     checkpoint_minutes: "@checkpoint_minutes"
     max_epochs: "@max_epochs"
@@ -163,7 +174,6 @@ validate:
     data: $@folds.validation
     cache: "@cache"
     patient_pattern: "@patient_pattern"
-    with_contour: "@with_contour"
     needs_alignment: "@needs_alignment"
   handlers: []
   evaluator:
@@ -179,7 +189,7 @@ validate:
         model: "@model"
         inferer: "@train#inferer"
         runtime: "@runtime"
-        postprocessing: {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm"}
+        postprocessing: "@postprocessing"
     val_handlers: "@validate#handlers"
 
 one_fold: [{_target_: monai.utils.set_determinism, seed: "@seed"}, $@train#trainer.run()]

@@ -1,4 +1,5 @@
 # Our own recipe for registered pairs: a small generator, trained on the CT itself from truncated MR.
+recipe: tuned.yaml
 max_minutes: 60
 max_epochs: 10000
 batch_size: 4
@@ -38,11 +39,13 @@ patches:
   mirror: true
 skin_mm: 2.0
 
-in_channels: $1 + len(@neighbours_mm) + @with_contour
+losses:
+  - {_target_: synthetic_ct.training.Loss, name: paired, function: "@loss"}
+in_channels: $len(@inputs) + len(@neighbours_mm)
 network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", widths: "@widths"}
 method:
   _target_: synthetic_ct.training.Paired
   generator: "@network_def"
-  loss: {_target_: torch.nn.L1Loss}
+  losses: "@losses"
   optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
 schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}

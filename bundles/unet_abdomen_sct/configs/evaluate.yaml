@@ -4,7 +4,9 @@
 dataset_dir: null                               # CASES/<case>/{mr,ct}, and optionally body
 output_dir: $@bundle_root + '/eval'             # receives cases.csv, summary.json and report.html
 checkpoint: $@bundle_root + '/models/model.pt'   # or a list of models to average
+channels: null                                  # come from the model; if given, they must agree with it
 series: null                                    # where DICOM folders hold several: the number or description of the MR,
+channel_series: null                            # those of its channels, such as {water: 7, fat: 8},
 ct_series: null                                 # that of the CT,
 structure: null                                 # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                                    # or cpu, cuda:0, ...
@@ -13,14 +15,17 @@ batch_size: 2                                   # patches in each pass of the ne
 allow_training_cases: false                     # score patients that the model was trained on, too
 patient_pattern: null                           # as in training, to know those patients' other scans
 
-# ---- The model. One that was trained with a network or transform of your own needs it declared here too.
-model_file: {_target_: synthetic_ct.inference.ModelFile, path: "@checkpoint"}
+# ---- The steps, in order. A part of your own that the model was trained with must be declared here too.
+model_file: {_target_: synthetic_ct.model.ModelFile, path: "@checkpoint"}
+inputs: $@model_file.inputs(@channels)          # the images to read
+grid: $@model_file.part('grid')                 # onto the network's pixels
+preprocessing: $@model_file.part('preprocessing')  # the body's mask and the MR's scale
+patches: $@model_file.part('patches')           # where the network looks
 untrained_network: {_target_: custom_networks.Pix2PixUNet, _mode_: callable}  # for MONAI's checks alone
 network_def: $@model_file.part('network', @untrained_network)
-preprocessing: $@model_file.part('preprocessing')
-model: $@model_file.model(@_meta_#name, @network_def, @preprocessing)
-inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: $@model.patches, batch_size: "@batch_size"}
-postprocessing: null
+inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches", batch_size: "@batch_size"}
+ct_scale: $@model_file.part('ct_scale')         # its output as HU, back on the MR's grid
+postprocessing: []
 
 # ---- Engine
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}
@@ -28,7 +33,9 @@ cases:
   _target_: synthetic_ct.data.Cases
   dataset_dir: "@dataset_dir"
   output_dir: "@output_dir"
+  inputs: "@inputs"
   series: "@series"
+  channel_series: "@channel_series"
   ct_series: "@ct_series"
   structure: "@structure"
 dataset:
@@ -36,12 +43,21 @@ dataset:
   data: "@cases"
   patient_pattern: "@patient_pattern"
   with_mask: true
+model:
+  _target_: synthetic_ct.model.Model
+  bundle: "@_meta_#name"
+  inputs: "@inputs"
+  grid: "@grid"
+  preprocessing: "@preprocessing"
+  patches: "@patches"
+  network: "@network_def"
+  ct_scale: "@ct_scale"
 synthesizer:
   _target_: synthetic_ct.inference.Synthesizer
   model: "@model"
   inferer: "@inferer"
   postprocessing: "@postprocessing"
-  runtime: {_target_: synthetic_ct.inference.Runtime, device: "@device", precision: "@precision"}
+  runtime: {_target_: synthetic_ct.model.Runtime, device: "@device", precision: "@precision"}
 evaluator:
   _target_: synthetic_ct.evaluation.Evaluation
   dataset: "@dataset"

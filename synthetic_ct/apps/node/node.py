@@ -11,11 +11,12 @@ from pydicom import dcmread, uid
 from pynetdicom import AE
 
 from synthetic_ct.api import SyntheticCT
+from synthetic_ct.apps.node.gathering import gather, study_of
 from synthetic_ct.apps.node.receiver import Receiver
 from synthetic_ct.apps.node.settings import NodeSettings
 from synthetic_ct.apps.node.spool import SeriesState, Spool
 from synthetic_ct.errors import InputError, causes, one_line
-from synthetic_ct.io.dicom import DicomFolder
+from synthetic_ct.io.dicom import DicomFolder, Series
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _ACCEPTED = (0x0000, 0xB000, 0xB006, 0xB007)  # success, and the warnings of a s
 
 class Node:
     def __init__(self, model: SyntheticCT, settings: NodeSettings) -> None:
-        if model.needs_contour:
+        if "contour" in model.choices.inputs:
             raise InputError("this model needs a contour, and the node receives only MR")
         self.model = model
         self.settings = settings
@@ -79,9 +80,15 @@ class Node:
     def _synthesise(self, key: str, state: SeriesState, images: list[str]) -> None:
         folder = self.spool.folder / key
         try:
-            self._check_whole(folder / "images", state, images)
+            self._check_received(state, images)
+            if state.joined_to and state.joined_to in self.spool.keys():  # noqa: SIM118
+                self.spool.join(key, to=state.joined_to)
+                return
+            stacks = self._whole_stacks(folder / "images")
         except InputError as error:
             self._settle(key, "held", since=state, reason=str(error))
+            return
+        if self.model.choices.channels and not self._has_its_channels(key, state, study_of(stacks[0])):
             return
         self.spool.delete(key, "result")
         result = self.model.write(folder / "images", folder / "result", supersedes=state.result_uid)
@@ -97,8 +104,19 @@ class Node:
                 with self.spool.changing(key) as now:
                     now.result_uid, now.result_images = result_uid, images
 
-    def _check_whole(self, folder: Path, state: SeriesState, images: list[str]) -> None:
-        """DICOM has no mark for the end of a series, so look for every sign that it has not come."""
+    def _has_its_channels(self, key: str, state: SeriesState, study: str) -> bool:
+        """Whether a series has them as it lies. One that has just been given them is looked at afresh."""
+        with self.spool.lock:  # or an image could come between the look at a series and its move
+            if self.spool.read(key).changed_at != state.changed_at:
+                return False
+            if reason := gather(self.spool, key, study, self.model.choices):
+                if self._settle(key, "waiting", since=state, reason=reason):
+                    with self.spool.changing(key) as now:
+                        now.study = study
+                return False
+            return self.spool.read(key).changed_at == state.changed_at
+
+    def _check_received(self, state: SeriesState, images: list[str]) -> None:
         if state.unreleased:
             raise InputError("its association was aborted")
         if state.lost_images:
@@ -107,19 +125,29 @@ class Node:
             raise InputError(
                 "more slices came after the first ones were deleted; send the whole series again"
             )
-        series = DicomFolder(folder).series("MR", self.model.series)
-        levels_mm = series.levels_mm()
-        counts = [
-            series.header.get(keyword)
-            for keyword in ("ImagesInAcquisition", "NumberOfSeriesRelatedInstances")
-        ]
-        if (expected := max(int(count or 0) for count in counts)) > max(len(images), len(levels_mm)):
-            raise InputError(f"it has {len(images)} of the {expected} images that its header counts")
-        extent_mm = np.ptp(levels_mm) + series.frames[0].thickness_mm
-        if extent_mm < self.settings.min_extent_mm:
-            raise InputError(
-                f"its slices span {extent_mm:.0f} mm, less than {self.settings.min_extent_mm:g} mm"
-            )
+
+    def _whole_stacks(self, path: Path) -> list[Series]:
+        """DICOM has no mark for the end of a series, so look for every sign that it has not come."""
+        folder, choices = DicomFolder(path), self.model.choices
+        found = folder.stacks("MR")
+        stacks = found if choices.channels and found else [folder.series("MR", choices.series)]
+        for series in stacks:
+            levels_mm = series.levels_mm()
+            files = {
+                frame.path for other in [series, *found] if other.uid == series.uid for frame in other.frames
+            }
+            counts = [
+                series.header.get(keyword)
+                for keyword in ("ImagesInAcquisition", "NumberOfSeriesRelatedInstances")
+            ]
+            if (expected := max(int(count or 0) for count in counts)) > max(len(files), len(levels_mm)):
+                raise InputError(f"it has {len(files)} of the {expected} images that its header counts")
+            extent_mm = np.ptp(levels_mm) + series.frames[0].thickness_mm
+            if extent_mm < self.settings.min_extent_mm:
+                raise InputError(
+                    f"its slices span {extent_mm:.0f} mm, less than {self.settings.min_extent_mm:g} mm"
+                )
+        return stacks
 
     def _deliver(self, key: str, state: SeriesState) -> None:
         files = sorted((self.spool.folder / key).glob("result/*/dicom/*.dcm"))  # the contour comes last

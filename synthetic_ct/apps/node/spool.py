@@ -19,12 +19,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class SeriesState:
-    status: str = "receiving"  # or held, failed, sending, delivered
+    status: str = "receiving"  # or held, waiting, joined, failed, sending, delivered
     changed_at: float = field(default_factory=time.time)
     unreleased: list[str] = field(default_factory=list)  # associations that stored here, with no clean end
     lost_images: list[str] = field(default_factory=list)  # refused for their size, and not stored since
     result_images: list[str] = field(default_factory=list)  # that the last result was made from
     result_uid: str | None = None
+    study: str | None = None  # a hash that the series of one scan share, for a model with channels
+    joined_to: str | None = None  # the series that has this one's images, as a channel
 
 
 class Spool:
@@ -67,6 +69,20 @@ class Spool:
             with replacing(file.parent, durable=True) as staged:
                 (staged / name).write_bytes(content)
             self._bytes[key] = self.bytes_in(key) + len(content) - replaced
+
+    def join(self, key: str, to: str) -> None:
+        """Move a series' images to another's folder. A crash on the way leaves them in both."""
+        with self.lock:
+            with self.changing(key) as state:
+                state.status, state.joined_to = "receiving", to
+            for name in self.images(key):
+                self.add_image(to, name, (self.folder / key / "images" / name).read_bytes())
+            with self.changing(to) as state:
+                state.status = "receiving"
+            with self.changing(key) as state:
+                state.status = "joined"
+            self.delete(key, "images")
+            self.audit(key, "joined", to=to)
 
     def delete(self, key: str, *parts: str) -> None:
         """Those parts of a series, or with none all of it."""

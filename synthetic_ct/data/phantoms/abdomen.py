@@ -8,12 +8,18 @@ _FIELD_OF_VIEW_MM = (240, 450, 450)
 _LIVER = Tissue(60, 0.5)
 _KIDNEY = Tissue(35, 0.7)
 _BOWEL = Tissue(25, 0.6)
+_OLD_BLOOD = Tissue(80, FAT.signal)
 _LUNG = Tissue(-850, 0.04)
 _LUNG_BASE = Tissue(-700, 0.13)
 
 
-def abdomen_phantom(seed: int, spacing_mm: Sequence[float] = (3.0, 1.63, 1.63)) -> Phantom:
-    """An upper abdomen with its arms down, as noisy as at 0.35 T. By default it is 80 × 276 × 276."""
+def abdomen_phantom(
+    seed: int, spacing_mm: Sequence[float] = (3.0, 1.63, 1.63), *, dixon: bool = False
+) -> Phantom:
+    """An upper abdomen with its arms down, as noisy as at 0.35 T. By default it is 80 × 276 × 276.
+
+    With ``dixon`` it also has masses of fat and of old blood, which only water and fat images tell apart.
+    """
     scene = Scene(seed, _FIELD_OF_VIEW_MM, spacing_mm, max_turn_deg=2)
     vary, inf = scene.vary, np.inf
     trunk, fat_mm = np.array([inf, vary(112, 0.1), vary(148, 0.05)]), vary(14, 0.4)
@@ -48,4 +54,8 @@ def abdomen_phantom(seed: int, spacing_mm: Sequence[float] = (3.0, 1.63, 1.63)) 
     scene.paint(vertebrae & scene.ellipsoid((0, spine_mm + 10, 0), (inf, 30, 21)), Tissue(650, 0.08))
     scene.paint(vertebrae & scene.ellipsoid((0, spine_mm, 0), (inf, 15, 16)), Tissue(230, 0.3))
     scene.paint(scene.ellipsoid((0, spine_mm + 26, 0), (inf, 7, 8)), FLUID)
-    return scene.scan(noise=0.04)
+    for tissue in (FAT, _OLD_BLOOD) * 3 if dixon else ():
+        at = scene.rng.uniform((-100, -50, -85), (40, 0, 85))
+        for radius_mm, layer in ((30, _BOWEL), (24, tissue)):
+            scene.paint(cavity & scene.ellipsoid(at, (radius_mm,) * 3), layer)
+    return scene.scan(noise=0.04, dixon=dixon)

@@ -9,7 +9,7 @@ _GREY_MATTER = Tissue(38, 0.45)
 _WHITE_MATTER = Tissue(28, 0.62)
 
 
-def head_phantom(seed: int, spacing_mm: Sequence[float] = (4.0, 2.0, 2.0)) -> Phantom:
+def head_phantom(seed: int, spacing_mm: Sequence[float] = (4.0, 2.0, 2.0), *, dixon: bool = False) -> Phantom:
     """A head, neck and shoulders. ``spacing_mm`` is that of slices, rows and columns."""
     scene = Scene(seed, _FIELD_OF_VIEW_MM, spacing_mm, max_turn_deg=6)
     vary, inf = scene.vary, np.inf
@@ -45,4 +45,4 @@ def head_phantom(seed: int, spacing_mm: Sequence[float] = (4.0, 2.0, 2.0)) -> Ph
         scene.paint(scene.ellipsoid((58, 4, 11 * side), (vary(11), vary(30), vary(6))), FLUID)  # a ventricle
         scene.paint(scene.ellipsoid((0, -62, 22 * side), (vary(13), vary(12), vary(10))), AIR)  # a sinus
     scene.paint(scene.ellipsoid((0, -20, 0), (inf, vary(7), vary(10))) & (scene.up < -22), AIR)  # the airway
-    return scene.scan(noise=0.015)
+    return scene.scan(noise=0.015, dixon=dixon)

@@ -1,7 +1,7 @@
 """Paint tissues into a volume, and image it as an MR and a CT."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,20 +10,21 @@ from monai.data import MetaTensor
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_transforms.axial import AXIAL_DIRECTIONS, Axial
+from custom_transforms.geometry.axial import AXIAL_DIRECTIONS, Axial
 from synthetic_ct.io import write_nifti
 
 
 class Tissue(NamedTuple):
     hu: float
     signal: float  # in MR, with fat as 1
+    fat_fraction: float = 0.03  # of that signal
 
 
 AIR = Tissue(-1000, 0)
-FAT = Tissue(-100, 1.0)
+FAT = Tissue(-100, 1.0, 0.92)
 MUSCLE = Tissue(45, 0.4)
 CORTEX = Tissue(1100, 0.06)
-MARROW = Tissue(280, 0.55)
+MARROW = Tissue(280, 0.55, 0.5)
 FLUID = Tissue(10, 0.2)
 
 
@@ -32,11 +33,13 @@ class Phantom:
     mr: MetaTensor
     ct: MetaTensor
     body: MetaTensor
+    channels: dict[str, MetaTensor] = field(default_factory=dict)
 
     def write(self, folder: Path) -> None:
         """Write a case."""
         folder.mkdir(parents=True, exist_ok=True)
-        for role, image in {"mr": self.mr, "ct": self.ct, "body": self.body}.items():
+        channels = {f"mr_{name}": image for name, image in self.channels.items()}
+        for role, image in {"mr": self.mr, "ct": self.ct, "body": self.body, **channels}.items():
             write_nifti(image, folder / f"{role}.nii.gz", description="Phantom")
 
 
@@ -90,22 +93,46 @@ class Scene:
         )
 
     def paint(self, where: np.ndarray, tissue: Tissue) -> None:
-        self._tissues.append(Tissue(tissue.hu + self.rng.normal(0, 3), self.vary(tissue.signal, 0.04)))
+        self._tissues.append(
+            tissue._replace(hu=tissue.hu + self.rng.normal(0, 3), signal=self.vary(tissue.signal, 0.04))
+        )
         self._labels[where] = len(self._tissues) - 1
 
-    def scan(self, *, noise: float) -> Phantom:
-        """Image what was painted: the MR with a bias field and Rician noise, the CT on a couch."""
+    def scan(self, *, noise: float, dixon: bool = False) -> Phantom:
+        """Image what was painted: the MR with a bias field and Rician noise, the CT on a couch.
+
+        With ``dixon``, the MR is the in-phase image of a scan whose water and fat images are its channels.
+        """
         body = self._labels > 0
-        hu, signal = (values[self._labels] for values in np.array(self._tissues, np.float32).T)
+        hus, signals, fat_fractions = np.array(self._tissues, np.float32).T
         z, y, x = self._room_mm
         below_back_mm = y - y.ravel()[body.any(axis=(0, 2))].max()
         skins = (np.abs(below_back_mm - 2) < 1.6) | (np.abs(below_back_mm - 16) < 1.6)
+        hu = hus[self._labels]
         hu[skins & (np.abs(x) < 0.9 * x.max()) & ~body] = 250
-        hu, signal = (ndimage.gaussian_filter(image, 0.6 / self.spacing_mm) for image in (hu, signal))
-
-        for axis in (z, y, x):
-            signal *= np.exp(np.polyval([*self.rng.uniform(-0.12, 0.12, 2), 0], axis / max(axis.max(), 1)))
+        gains = [
+            np.exp(np.polyval([*self.rng.uniform(-0.12, 0.12, 2), 0], axis / max(axis.max(), 1)))
+            for axis in (z, y, x)
+        ]
         real, imaginary, quantum = self.rng.standard_normal((3, *body.shape), dtype=np.float32)
-        mr = np.hypot(signal + noise * real, noise * imaginary) * self.rng.uniform(500, 2000)
-        images = (mr.round().astype(np.int16), (hu + 6 * quantum).round().astype(np.int16), body)
-        return Phantom(*(Axial(image[None], self.affine).image() for image in images))
+        units = self.rng.uniform(500, 2000)
+
+        def blurred(image: np.ndarray) -> np.ndarray:
+            return ndimage.gaussian_filter(image, 0.6 / self.spacing_mm)
+
+        def stored(image: np.ndarray) -> MetaTensor:
+            return Axial(image.round().astype(np.int16)[None], self.affine).image()
+
+        def mr(by_tissue: np.ndarray, real: np.ndarray, imaginary: np.ndarray) -> MetaTensor:
+            signal = blurred(by_tissue[self._labels])
+            for gain in gains:
+                signal *= gain
+            return stored(np.hypot(signal + noise * real, noise * imaginary) * units)
+
+        shares = {"water": 1 - fat_fractions, "fat": fat_fractions} if dixon else {}
+        channels = {
+            name: mr(signals * share, *self.rng.standard_normal((2, *body.shape), dtype=np.float32))
+            for name, share in shares.items()
+        }
+        ct = stored(blurred(hu) + 6 * quantum)
+        return Phantom(mr(signals, real, imaginary), ct, Axial(body[None], self.affine).image(), channels)

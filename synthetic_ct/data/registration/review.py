@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from custom_transforms.axial import AIR_HU, Axial
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
-from custom_transforms.morphology import disc
+from custom_transforms.geometry.axial import AIR_HU, Axial
+from custom_transforms.geometry.morphology import disc
+from custom_transforms.geometry.overlap import dice
 from custom_transforms.mr_body import tissue_threshold
-from custom_transforms.overlap import dice
 from synthetic_ct.data.registration.solver import Registration
 
 _LEAST_DICE = 0.93

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from custom_transforms.axial import AIR_HU, Axial
-from custom_transforms.axial_grid import patient_grid, without_zeroed_back
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
-from custom_transforms.morphology import disc
+from custom_transforms.geometry.axial import AIR_HU, Axial
+from custom_transforms.geometry.grid import patient_grid, without_zeroed_back
+from custom_transforms.geometry.morphology import disc
+from custom_transforms.geometry.resampling import resample
+from custom_transforms.geometry.sampling import Sampler, points_of
 from custom_transforms.mr_body import mr_body
-from custom_transforms.resampling import resample
-from custom_transforms.sampling import Sampler, points_of
 from synthetic_ct.data.registration.alignment import ct_contrast
 from synthetic_ct.data.registration.information import mutual_information
 from synthetic_ct.errors import InputError

@@ -7,9 +7,9 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 
-from custom_transforms.axial import AXIAL_DIRECTIONS, Axial
-from custom_transforms.resampling import resample
-from custom_transforms.sampling import points_of
+from custom_transforms.geometry.axial import AXIAL_DIRECTIONS, Axial
+from custom_transforms.geometry.resampling import resample
+from custom_transforms.geometry.sampling import points_of
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation.dose.density import DensityTable
 

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from custom_transforms.axial import Axial
-from custom_transforms.sampling import Sampler, points_of
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.sampling import Sampler, points_of
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation.dose.gamma import CRITERIA, CUT_OFF, gamma
 

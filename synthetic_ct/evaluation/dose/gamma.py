@@ -5,7 +5,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from custom_transforms.sampling import Sampler
+from custom_transforms.geometry.sampling import Sampler
 
 CRITERIA = (1, 2, 3)  # in percent, and in millimetres
 CUT_OFF = 0.1  # of the reference dose's maximum

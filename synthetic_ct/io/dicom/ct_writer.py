@@ -9,10 +9,10 @@ from pydicom.filebase import DicomBytesIO, DicomFileLike
 from pydicom.filewriter import write_data_element, write_file_meta_info
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from custom_transforms.axial import AIR_HU, MAX_HU, Axial
-from custom_transforms.axial_grid import patient_grid
 from custom_transforms.ct_body import outline_of
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import AIR_HU, MAX_HU, Axial
+from custom_transforms.geometry.grid import patient_grid
+from custom_transforms.geometry.resampling import resample
 from synthetic_ct.io.checks import LPS_TO_RAS
 from synthetic_ct.io.dicom.series import Series
 from synthetic_ct.io.dicom.structure_writer import write_structures

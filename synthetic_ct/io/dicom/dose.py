@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import dcmread
 
-from custom_transforms.axial import Axial
+from custom_transforms.geometry.axial import Axial
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io.dicom.frames import frame_of
 from synthetic_ct.io.dicom.series import Series

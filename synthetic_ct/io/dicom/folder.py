@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +31,10 @@ _FEWEST_SLICES = 4  # fewer are a stray picture, unless there is nothing else
 
 
 class DicomFolder:
-    """The MR, CT and RTSTRUCT files at any depth below ``path``, which may also be one file."""
+    """The MR, CT and RTSTRUCT files at any depth below ``paths``, which may also be files."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, *paths: Path) -> None:
+        self.paths = paths
 
     def files(self, modality: str | None = None) -> list[Path]:
         return [file for file, header in self._headers.items() if modality in (None, _modality(header))]
@@ -47,20 +48,32 @@ class DicomFolder:
         }
         return {pair for pair in pairs if any(pair)}
 
-    def series(self, modality: str, choice: str | int | None = None, *, setting: str = "series") -> Series:
-        """The one series of a modality, or the one whose number, description or UID is ``choice``."""
+    def stacks(self, modality: str) -> list[Series]:
+        """Every series of a modality, but for localisers and stray pictures."""
+        return _without_localisers([series for series in self._series if series.modality == modality])
+
+    def series(
+        self,
+        modality: str,
+        choice: str | int | None = None,
+        *,
+        setting: str = "series",
+        narrowed: Callable[[list[Series]], list[Series]] = list,
+        purpose: str = "",
+    ) -> Series:
+        """The series whose number, description or UID is ``choice``, else the one ``narrowed`` leaves."""
         found = [series for series in self._series if series.modality == modality]
         if not found:
             others = ", ".join(sorted({str(_modality(header)) for header in self._headers.values()}))
             raise InputError(
                 f"its DICOM folder holds no {modality} images" + (f", only {others}" if others else "")
             )
-        candidates = _without_localisers(found)
+        candidates = self.stacks(modality)
         chosen = (
-            candidates if choice is None else [series for series in found if _matches(series, str(choice))]
+            narrowed(candidates) if choice is None else [each for each in found if each.is_called(choice)]
         )
         if len(chosen) != 1:
-            problem = f"{len(chosen)} {modality} series" + (
+            problem = f"{len(chosen)} {modality} series{purpose}" + (
                 f" matching {choice!r}" if choice is not None else ""
             )
             listing = self._redacted(", ".join(series.summary() for series in chosen or candidates or found))
@@ -79,7 +92,7 @@ class DicomFolder:
     @cached_property
     def _headers(self) -> dict[Path, Dataset]:
         headers: dict[Path, Dataset] = {}
-        for file in dicom_files(self.path):
+        for file in chain.from_iterable(map(dicom_files, self.paths)):
             try:
                 header = dcmread(file, stop_before_pixels=True, force=True, specific_tags=_TAGS)
                 if _class_uid(header) is None:
@@ -178,8 +191,3 @@ def _without_localisers(found: list[Series]) -> list[Series]:
         return any(np.abs(directions - series.frames[0].directions).max() < 0.2 for directions in own)
 
     return [series for series in found if may_belong(series)] or found
-
-
-def _matches(series: Series, choice: str) -> bool:
-    names = [name.casefold() for name in (str(series.number), series.description, series.uid)]
-    return choice.casefold() in names + [f"{name}/{series.part}" for name in names if series.part]

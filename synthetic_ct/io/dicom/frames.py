@@ -21,6 +21,7 @@ _GROUPS = {
 FRAME_TAGS = [
     *_GROUPS,
     *("Rows", "Columns", "NumberOfFrames", "EchoTime", "EchoNumbers", "ImageType", "SOPInstanceUID"),
+    "AcquisitionTime",
     *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
 ]
 
@@ -39,6 +40,7 @@ class Frame:
     intercept: float
     image_type: tuple[str, ...]
     echo: tuple[float, str]  # its time in ms, and its number
+    acquisition_time: str  # HHMMSS and a fraction, if the file says
 
 
 def frames_of(path: Path, header: Dataset) -> list[Frame]:
@@ -82,4 +84,5 @@ def frame_of(path: Path, number: int, header: Dataset, groups: list[Dataset]) ->
             round(float(find("EffectiveEchoTime") or header.get("EchoTime") or 0), 1),
             str(header.get("EchoNumbers")),
         ),
+        acquisition_time=str(header.get("AcquisitionTime") or ""),
     )

@@ -13,7 +13,7 @@ from pydicom.pixels import pixel_array
 from pydicom.uid import ImplicitVRLittleEndian
 from scipy import ndimage
 
-from custom_transforms.axial import AIR_HU
+from custom_transforms.geometry.axial import AIR_HU
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io.checks import LPS_TO_RAS, checked_image, checked_shape
 from synthetic_ct.io.dicom.frames import Frame
@@ -40,6 +40,11 @@ class Series:
     @property
     def label(self) -> str:
         return f"{self.number}/{self.part}" if self.part else str(self.number)
+
+    def is_called(self, choice: str | int) -> bool:
+        """By its number, description or UID, or one of these with its part."""
+        names = [name.casefold() for name in (str(self.number), self.description, self.uid)]
+        return str(choice).casefold() in names + [f"{name}/{self.part}" for name in names if self.part]
 
     def summary(self) -> str:
         first = self.frames[0]

@@ -7,8 +7,8 @@ from contourpy import contour_generator
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
-from custom_transforms.axial import Axial
-from custom_transforms.morphology import filled
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.morphology import filled
 from synthetic_ct.io.checks import LPS_TO_RAS
 from synthetic_ct.io.dicom.study import item
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, dcmread
 
-from custom_transforms.axial import Axial
-from custom_transforms.resampling import resample
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.resampling import resample
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io.checks import LPS_TO_RAS, checked_shape
 

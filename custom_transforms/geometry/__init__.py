@@ -1,0 +1,1 @@
+"""The grids, resampling and shapes that the transforms share."""

@@ -1,0 +1,111 @@
+"""Linear interpolation from one grid to another."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from custom_transforms.geometry.axial import Axial
+from custom_transforms.geometry.sampling import Sampler, points_of
+
+Mode = Literal["average", "linear", "nearest"]
+
+_SAME_PLACE_VOXELS = 0.01
+_SLAB_SLICES = 8  # few enough to stay in the processor's cache
+
+
+def resample(
+    source: Axial,
+    affine: np.ndarray,
+    shape: Sequence[int],
+    *,
+    fill: float = 0.0,
+    reach: Sequence[float] = (0.5, 0.5, 0.5),
+    mode: Mode = "average",
+) -> Axial:
+    """Interpolate ``source`` on an axial grid. A mask stays a mask, and anything else becomes float32.
+
+    Along each axis, the outermost voxels keep their value for ``reach`` voxels from their centres, so a
+    body that meets the edge does not fade. Beyond that lies ``fill``. The mode ``average`` is linear
+    interpolation that does not alias on a coarser grid.
+    """
+    dtype = np.dtype(bool if source.voxels.dtype == bool else np.float32)
+    if _drift(np.linalg.solve(source.affine, affine) - np.eye(4), shape) < _SAME_PLACE_VOXELS:
+        kept = source.voxels[:, : shape[0], : shape[1], : shape[2]].astype(dtype, copy=False)
+        added = np.subtract(shape, kept.shape[1:])
+        if not added.any():
+            return Axial(kept, affine)
+        if all(far < 1 for far, count in zip(reach, added, strict=True) if count):
+            return Axial(
+                np.pad(kept, [(0, 0), *((0, count) for count in added)], constant_values=fill), affine
+            )
+
+    result = np.empty((len(source.voxels), *shape), dtype)
+    for slices, slab in slabs(source, affine, shape, fill=fill, reach=reach, mode=mode):
+        result[:, slices] = slab.numpy() > 0.5 if result.dtype == bool else slab.numpy()
+    return Axial(result, affine)
+
+
+def slabs(
+    source: Axial,
+    affine: np.ndarray,
+    shape: Sequence[int],
+    *,
+    fill: float = 0.0,
+    reach: Sequence[float] = (0.5, 0.5, 0.5),
+    mode: Mode = "average",
+) -> Iterator[tuple[slice, Tensor]]:
+    """As ``resample``, a few slices at a time, for a result that need never be in memory whole."""
+    to_source = np.linalg.solve(source.affine, affine)
+    rotation = to_source.copy()
+    rotation[:, 3] = rotation[[0, 1, 2], [0, 1, 2]] = 0
+    if _drift(rotation, shape) >= _SAME_PLACE_VOXELS:
+        sampler, plane = Sampler.of(source), points_of(np.ones((1, *shape[1:]), bool), affine)
+        for index in range(shape[0]):
+            points = plane + torch.tensor(index * affine[:3, 0], dtype=torch.float32)
+            values = sampler(points, "nearest" if mode == "nearest" else "bilinear")
+            yield (
+                slice(index, index + 1),
+                values.where(sampler.covers(points, tuple(reach)), fill).view(-1, 1, *shape[1:]),
+            )
+        return
+
+    across_slices, across_rows, across_columns = (
+        _weights(
+            to_source[axis, 3], to_source[axis, axis], shape[axis], source.shape[axis], reach[axis], mode
+        )
+        for axis in range(3)
+    )
+    same_rows, same_columns = _is_identity(across_rows), _is_identity(across_columns)
+    for start in range(0, shape[0], _SLAB_SLICES):
+        weights = across_slices[slices := slice(start, start + _SLAB_SLICES)]
+        used = weights.any(dim=0).nonzero()[:, 0].tolist() or [0]
+        weights = weights[:, (needed := slice(used[0], used[-1] + 1))]
+        slab = torch.from_numpy(np.subtract(source.voxels[:, needed], fill, dtype=np.float32, order="C"))
+        slab = slab if _is_identity(weights) else (weights @ slab.flatten(2)).unflatten(2, slab.shape[2:])
+        slab = slab if same_columns else slab @ across_columns.T
+        slab = slab if same_rows else across_rows @ slab
+        yield slices, slab.add_(fill) if fill else slab
+
+
+def _drift(matrix: np.ndarray, shape: Sequence[int]) -> float:
+    return float((np.abs(matrix[:3]) @ [*shape, 1]).max())
+
+
+def _weights(first: float, step: float, count: int, size: int, reach: float, mode: Mode) -> Tensor:
+    """The matrix that takes ``size`` voxels along an axis to ``count``, which lie ``step`` apart."""
+    positions = first + step * np.arange(count)
+    is_whole = np.abs(positions - positions.round()).max() < _SAME_PLACE_VOXELS
+    centres = (positions.round() if is_whole or mode == "nearest" else positions).clip(0, size - 1)
+    # A triangle as wide as the coarser spacing averages, where sampling would alias.
+    weights = 1 - np.abs(centres[:, None] - np.arange(size)) / (max(step, 1) if mode == "average" else 1)
+    weights[weights < 1e-3] = 0
+    weights /= weights.sum(axis=1, keepdims=True)
+    weights[np.abs(positions - (size - 1) / 2) > (size - 1) / 2 + reach + 1e-3] = 0
+    return torch.from_numpy(weights).float()
+
+
+def _is_identity(weights: Tensor) -> bool:
+    return weights.shape[0] == weights.shape[1] and bool((weights.diagonal() == 1).all())

@@ -1,0 +1,50 @@
+"""Values of an image at any points, as (point, RAS millimetres)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from custom_transforms.geometry.axial import Axial
+
+
+class Sampler:
+    """Differentiable interpolation of (channel, slice, row, column). Beyond the edge, the edge holds."""
+
+    def __init__(self, voxels: Tensor, affine: np.ndarray) -> None:
+        self.voxels = voxels
+        self.affine = affine
+        # grid_sample wants (column, row, slice), running from −1 to 1 between the outer faces.
+        size = np.array(voxels.shape[1:])
+        scaled = 2 * np.linalg.inv(affine)[:3] / size[:, None]
+        scaled[:, 3] += 1 / size - 1
+        self._to_unit = torch.tensor(scaled[::-1].T.copy(), dtype=torch.float32)
+        self._unit_per_voxel = torch.tensor(2 / size[::-1], dtype=torch.float32)
+
+    @classmethod
+    def of(cls, image: Axial) -> "Sampler":
+        return cls(torch.from_numpy(np.ascontiguousarray(image.voxels, dtype=np.float32)), image.affine)
+
+    def __call__(self, points: Tensor, mode: str = "bilinear") -> Tensor:
+        """Values as (channel, point)."""
+        # grid_sample runs in parallel over its batch alone, and its gradient for the voxels is per item.
+        threads = 1 if self.voxels.requires_grad else torch.get_num_threads()
+        grid = F.pad(self._unit(points), (0, 0, 0, -len(points) % threads))
+        batch = self.voxels.expand(threads, *self.voxels.shape)
+        grid = grid.view(threads, 1, 1, len(grid) // threads, 3)
+        values = F.grid_sample(batch, grid, mode, padding_mode="border", align_corners=False)
+        return values.transpose(0, 1).flatten(1)[:, : len(points)]
+
+    def covers(self, points: Tensor, reach: tuple[float, ...] = (0.5, 0.5, 0.5)) -> Tensor:
+        """Whether each point is within ``reach`` voxels of the outermost centres, along each axis."""
+        limit = 1 + (torch.tensor(reach[::-1]) - 0.499) * self._unit_per_voxel
+        return (self._unit(points).abs() <= limit).all(dim=1)
+
+    def _unit(self, points: Tensor) -> Tensor:
+        return torch.addmm(self._to_unit[3], points, self._to_unit[:3])
+
+
+def points_of(mask: np.ndarray, affine: np.ndarray) -> Tensor:
+    """The centres of the set voxels of (slice, row, column)."""
+    to_world = torch.tensor(affine[:3].T, dtype=torch.float32)
+    return torch.addmm(to_world[3], torch.from_numpy(np.argwhere(mask)).float(), to_world[:3])

@@ -1,0 +1,38 @@
+"""``synthetic-ct train`` and ``predict``: the bundles' own workflows, with no config to name."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from synthetic_ct.configs import open_workflow
+from synthetic_ct.model import ModelFile
+
+logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)  # it tells how it found its own files
+
+
+def train(cases: Path, run: Path, *, bundle: str, configs: Sequence[str], settings: dict[str, Any]) -> None:
+    """``configs`` are the recipe, and then any more overlays."""
+    overlays = [name for name in configs if name not in ("train", "train.yaml")]
+    _run(bundle, ["train", *overlays], settings | {"dataset_dir": cases, "output_dir": run})
+
+
+def predict(
+    mr: Path,
+    out: Path,
+    *,
+    models: Sequence[Path],
+    bundle: str | None,
+    overlays: Sequence[str],
+    settings: dict[str, Any],
+) -> None:
+    paths = [str(model.absolute()) for model in models]
+    config, naming = ModelFile(paths).inference_config(bundle)
+    places = {"dataset_dir": mr, "output_dir": out, "checkpoint": paths}
+    _run(config.parents[1], [config, *overlays], settings | naming | places)
+
+
+def _run(bundle: str | Path, configs: Sequence[str | Path], settings: dict[str, Any]) -> None:
+    workflow = open_workflow(bundle, configs, **settings)
+    workflow.run()
+    workflow.finalize()

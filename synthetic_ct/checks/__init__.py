@@ -1,0 +1,27 @@
+"""Check one patient's result, where there is no CT to compare it with. Thresholds are in inference.yaml."""
+
+from synthetic_ct.checks.bone_share import BoneShare
+from synthetic_ct.checks.channels import Channels
+from synthetic_ct.checks.contrast import Contrast
+from synthetic_ct.checks.cut_sides import CutSides
+from synthetic_ct.checks.distortion import Distortion
+from synthetic_ct.checks.outline import Outline
+from synthetic_ct.checks.restored_depth import RestoredDepth
+from synthetic_ct.checks.signal_void import SignalVoid
+from synthetic_ct.checks.sizes import Sizes
+from synthetic_ct.checks.verdict import Figure, Finding, judge
+
+__all__ = [
+    "BoneShare",
+    "Channels",
+    "Contrast",
+    "CutSides",
+    "Distortion",
+    "Figure",
+    "Finding",
+    "Outline",
+    "RestoredDepth",
+    "SignalVoid",
+    "Sizes",
+    "judge",
+]

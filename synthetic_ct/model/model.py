@@ -1,0 +1,41 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from custom_transforms import AxialGridd, SimplifyCTd
+from custom_transforms.base import Data
+from synthetic_ct.data import Patches
+from synthetic_ct.model.description import describe
+
+
+class CTScale(Protocol):
+    """How a network represents a CT. Zero in every channel is air."""
+
+    def __call__(self, data: Data) -> Data: ...
+
+    def to_hu(self, output: Tensor) -> Tensor: ...
+
+    def picture(self, batch: Tensor) -> Tensor: ...
+
+
+@dataclass(kw_only=True)
+class Model:
+    """A generator with all that was chosen round it at training, and must be the same at inference."""
+
+    bundle: str
+    network: nn.Module
+    grid: AxialGridd
+    preprocessing: Sequence[Callable[[Data], Data]]
+    patches: Patches
+    ct_scale: CTScale
+    inputs: Sequence[str] = ("mr",)  # the roles of the images that it sees
+
+    def __post_init__(self) -> None:
+        # Now, while the config that declared the parts can still be asked for their arguments.
+        self.description = {field.name: describe(getattr(self, field.name)) for field in fields(self)}
+
+    @property
+    def levels(self) -> SimplifyCTd | None:
+        return self.ct_scale if isinstance(self.ct_scale, SimplifyCTd) else None

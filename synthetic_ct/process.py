@@ -1,0 +1,13 @@
+"""Settings of the whole process. Our own commands make them; as a library, we leave them to the host."""
+
+import ctypes
+import platform
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 * 2**20)  # the most that every glibc accepts
+        libc.mallopt(trim_threshold, 1024 * 2**20)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
+from pydicom.tag import Tag
 
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io.dicom.frames import FRAME_TAGS, Frame, frames_of
@@ -22,10 +23,15 @@ _MODALITIES = {
     ),
     uid.RTStructureSetStorage: "RTSTRUCT",
 }
-_TAGS = [
-    *FRAME_TAGS,
-    *("SOPClassUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "PatientID", "PatientName"),
-]
+_KEYWORDS = (
+    "SOPClassUID",
+    "SeriesInstanceUID",
+    "SeriesNumber",
+    "SeriesDescription",
+    "PatientID",
+    "PatientName",
+)
+_TAGS = [Tag(keyword) for keyword in (*FRAME_TAGS, *_KEYWORDS)]
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey", re.IGNORECASE)
 _FEWEST_SLICES = 4  # fewer are a stray picture, unless there is nothing else
 

@@ -63,9 +63,10 @@ def frame_of(path: Path, number: int, header: Dataset, groups: list[Dataset]) ->
         return values
 
     directions = numbers("ImageOrientationPatient", 6).reshape(2, 3)
-    if not np.allclose(directions @ directions.T, np.eye(2), atol=0.01):
+    if np.abs(directions @ directions.T - np.eye(2)).max() > 0.01:
         raise ValueError("its ImageOrientationPatient is not two perpendicular directions")
-    if not (header.get("Rows") and header.get("Columns")) or (numbers("PixelSpacing", 2) <= 0).any():
+    pixel_mm = numbers("PixelSpacing", 2)
+    if not (header.get("Rows") and header.get("Columns")) or (pixel_mm <= 0).any():
         raise ValueError("it has no valid size")
     image_type = find("FrameType") or header.get("ImageType") or ()
     return Frame(
@@ -75,7 +76,7 @@ def frame_of(path: Path, number: int, header: Dataset, groups: list[Dataset]) ->
         shape=(header.Rows, header.Columns),
         position_mm=numbers("ImagePositionPatient", 3),
         directions=directions,
-        pixel_mm=numbers("PixelSpacing", 2),
+        pixel_mm=pixel_mm,
         thickness_mm=float(find("SliceThickness") or 1),
         slope=float(find("RescaleSlope") or 1),
         intercept=float(find("RescaleIntercept") or 0),

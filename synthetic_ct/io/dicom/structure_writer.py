@@ -25,12 +25,13 @@ def write_structures(
 ) -> None:
     """Write masks, by their name and type, for the CT series whose slices share the attributes ``image``."""
 
-    def reference(instance_uid: str) -> Dataset:
-        return item(ReferencedSOPClassUID=image.SOPClassUID, ReferencedSOPInstanceUID=instance_uid)
+    references = [
+        item(ReferencedSOPClassUID=image.SOPClassUID, ReferencedSOPInstanceUID=uid) for uid in instance_uids
+    ]
 
     def contour_of(index: int, points_mm: np.ndarray) -> Dataset:
         contour = item(
-            ContourImageSequence=[reference(instance_uids[index])],
+            ContourImageSequence=[references[index]],
             ContourGeometricType="CLOSED_PLANAR",
             NumberOfContourPoints=len(points_mm),
         )
@@ -39,9 +40,7 @@ def write_structures(
         contour.add_new("ContourData", "OB", (text + " " * (len(text) % 2)).encode())
         return contour
 
-    series = item(
-        SeriesInstanceUID=image.SeriesInstanceUID, ContourImageSequence=[*map(reference, instance_uids)]
-    )
+    series = item(SeriesInstanceUID=image.SeriesInstanceUID, ContourImageSequence=references)
     in_study = item(
         ReferencedSOPClassUID=_STUDY_CLASS,
         ReferencedSOPInstanceUID=study.StudyInstanceUID,

@@ -9,17 +9,20 @@ import copy
 import difflib
 import gc
 import inspect
+import pydoc
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
 from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, ConfigWorkflow, scripts
 from monai.utils import ensure_tuple
 
+from custom_transforms.base import steps_of
 from synthetic_ct.errors import InputError, causes, one_line, users_fault
 from synthetic_ct.process import keep_freed_memory
 
@@ -47,6 +50,7 @@ _ALWAYS_ALLOWED = {
     "workflow_type",
 }
 _REFERENCE = re.compile(r"[@%](\w+(?:(?:#|::)\w+)*)")
+_OUR_TARGET = re.compile(r"'_target_': '((?:synthetic_ct|custom_networks|custom_transforms)\.[\w.]+)'")
 _RESOLVED_REFERENCE = re.compile(r"__local_refs\['([^']+)'\]")
 
 
@@ -79,10 +83,10 @@ def declaration(built: object) -> tuple[str | None, dict[str, Any]] | None:
     if (parser := _running(ConfigParser)) is None:
         return None
     items, contents = parser.ref_resolver.items, parser.ref_resolver.resolved_content
-    for item in (items[id_] for id_, content in contents.items() if content is built):
-        if isinstance(item, ConfigComponent):
+    for id_, content in contents.items():
+        if isinstance(item := items[id_], ConfigComponent) and content is built:
             return None, item.resolve_args()
-        if isinstance(item, ConfigExpression):
+        if isinstance(item, ConfigExpression) and any(each is built for each in steps_of(content)):
             text = item.get_config()[1:]
             arguments = {name: contents[name] for name in _RESOLVED_REFERENCE.findall(text)}
             return _RESOLVED_REFERENCE.sub(r"\1", text), arguments
@@ -127,6 +131,18 @@ def check_command() -> None:
     check_settings(workflow.parser, files, command["override"], steps)
 
 
+def read_config(file: str | Path) -> dict[str, Any]:
+    """A config, unless it names a component of ours that there is not."""
+    config = ConfigParser.load_config_file(file)
+    for target in _OUR_TARGET.findall(repr(config)):
+        if pydoc.locate(target) is None:
+            raise InputError(
+                f"{file} names {target}, which this release does not have; if the file is from an earlier "
+                "one, see Upgrading in the changelog"
+            )
+    return config
+
+
 def check_settings(
     parser: ConfigParser,
     files: Sequence[str],
@@ -134,7 +150,7 @@ def check_settings(
     steps: Sequence[str] = ("initialize", "run", "finalize"),
 ) -> None:
     """Refuse an overlay's entry, or an override, that the ``steps`` of the config would not use."""
-    configs = [ConfigParser.load_config_file(file) for file in files]
+    configs = [read_config(file) for file in files]
     if any("run" in config for config in configs[1:]):
         raise InputError(f"{files[0]} would be overridden: give one main config first, then its overlays")
 

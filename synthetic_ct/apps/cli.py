@@ -14,9 +14,22 @@ from typing import Any
 from synthetic_ct import __version__
 from synthetic_ct.apps.node.settings import NodeSettings, Peer
 from synthetic_ct.configs import BUNDLE_NAMES
-from synthetic_ct.errors import InputError, one_line, users_fault
+from synthetic_ct.errors import one_line, users_fault
 from synthetic_ct.process import keep_freed_memory
 
+_WORKFLOW_OPTIONS = [
+    f"--{name}"
+    for name in (
+        "help",
+        "bundle",
+        "model",
+        "overlay",
+        "recipe",
+        "channels",
+        "channel-series",
+        "channel_series",
+    )
+]
 _OWN_BUNDLE = "the folder of the model's bundle, if you have edited its inference.yaml"
 
 
@@ -114,11 +127,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_workflow(commands: Any, name: str, job: str, *, config: str) -> argparse.ArgumentParser:
     examples = "--max-minutes 30 --fold all" if name == "train" else "--series 5 --output-format dicom"
-    epilog = f"Any setting of {config} can follow as --NAME VALUE, such as {examples}."
+    epilog = f"Any setting of {config} can be given as --NAME VALUE, such as {examples}."
     command = commands.add_parser(name, help=job, description=job, epilog=epilog, allow_abbrev=False)
     _add_overlays(command)
     _add_channels(command)
-    command.set_defaults(takes_settings=True)
     return command
 
 
@@ -180,11 +192,9 @@ def _add_node(serve: argparse.ArgumentParser) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _parser()
-    arguments, rest = parser.parse_known_args(argv)
-    if rest and "takes_settings" not in arguments:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    arguments.settings = rest
+    words, settings = _apart_from_settings(sys.argv[1:] if argv is None else argv)
+    arguments = _parser().parse_args(words)
+    arguments.settings = settings
     logging.basicConfig(format="%(message)s")
     logging.getLogger("synthetic_ct").setLevel(logging.INFO)
     keep_freed_memory()
@@ -205,22 +215,27 @@ def _find_own_code(arguments: argparse.Namespace) -> None:
     sys.path += [str(folder.absolute()) for folder in folders]
 
 
-def _settings(words: Sequence[str]) -> dict[str, Any]:
-    """From ``--name value``, ``--name=value``, or ``--name`` alone for True."""
+def _apart_from_settings(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The words for argparse, and as ``name=value`` the settings that it would take for positional ones."""
+    if not argv or argv[0] not in ("train", "predict"):
+        return list(argv), []
+    words, settings, rest = [], [], list(argv)
+    while rest:
+        word = rest.pop(0)
+        if not word.startswith("--") or word.partition("=")[0] in _WORKFLOW_OPTIONS:
+            words.append(word)
+        elif "=" in word:
+            settings.append(word[2:])
+        else:
+            settings.append(f"{word[2:]}={rest.pop(0) if rest and not rest[0].startswith('--') else True}")
+    return words, settings
+
+
+def _settings(pairs: Sequence[str]) -> dict[str, Any]:
     from synthetic_ct.workflow import typed_setting
 
-    texts, name = {}, None
-    for word in words:
-        if word.startswith("--"):
-            flag, equals, text = word[2:].partition("=")
-            texts[flag] = text if equals else "True"
-            name = None if equals else flag
-        elif name:
-            texts[name], name = word, None
-        else:
-            raise InputError(f"{word!r} is the value of no setting; give settings last, as --NAME VALUE")
-    names = {flag: flag.replace("-", "_") for flag in texts}
-    return {names[flag]: typed_setting(names[flag], text) for flag, text in texts.items()}
+    texts = {name.replace("-", "_"): text for name, _, text in (pair.partition("=") for pair in pairs)}
+    return {name: typed_setting(name, text) for name, text in texts.items()}
 
 
 def _channels(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -349,7 +364,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     from synthetic_ct.api import SyntheticCT
     from synthetic_ct.apps.node.node import Node
 
-    given = _settings([f"--{text}" for text in arguments.set]) | _channels(arguments)
+    given = _settings(arguments.set) | _channels(arguments)
     given |= {"output_format": "dicom", "allow_failed": arguments.allow_failed}
     paths = [str(path) for path in arguments.checkpoint]
     model = SyntheticCT(paths, config=arguments.bundle, overlays=arguments.overlays, **given)

@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 import yaml
-from monai.bundle import ConfigParser
 
 from custom_transforms.mr_window import CHANNEL_PERCENTILE, MRWindow, sharing_a_scale
 from synthetic_ct.apps.model_card import model_card
@@ -23,6 +22,7 @@ from synthetic_ct.errors import InputError
 from synthetic_ct.io import replacing
 from synthetic_ct.model import ModelFile
 from synthetic_ct.training.run_folder import load_checkpoint
+from synthetic_ct.workflow import read_config
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +60,7 @@ def package_run(run: Path, out: Path, *, bundle: str | None = None, weights_url:
     source = _bundle_called(name, [bundle] if bundle else [state.get("bundle_root"), name])
     model_file.part("network")  # refuses a network that is not ours
     configs = {
-        config: ConfigParser.load_config_file(config_file(source, config))
-        for config in ("train", "inference", "evaluate")
+        config: read_config(config_file(source, config)) for config in ("train", "inference", "evaluate")
     }
     configs["train"] |= (
         state["settings"] | state["budget"] | {key: None for key in _LOCAL if key in configs["train"]}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from synthetic_ct.configs import open_workflow
+from synthetic_ct.errors import InputError
 from synthetic_ct.model import ModelFile
 
 logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)  # it tells how it found its own files
@@ -13,8 +14,11 @@ logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)  # it tells 
 
 def train(cases: Path, run: Path, *, bundle: str, configs: Sequence[str], settings: dict[str, Any]) -> None:
     """``configs`` are the recipe, and then any more overlays."""
-    overlays = [name for name in configs if name not in ("train", "train.yaml")]
-    _run(bundle, ["train", *overlays], settings | {"dataset_dir": cases, "output_dir": run})
+    names = [name.removesuffix(".yaml") for name in configs]
+    if {"tuned", "cpu"} <= set(names):
+        raise InputError("cpu is a recipe in place of tuned; give it as --recipe cpu")
+    overlays = [config for config, name in zip(configs, names, strict=True) if name != "train"]
+    _run(bundle, ["train", *overlays], settings, {"dataset_dir": cases, "output_dir": run})
 
 
 def predict(
@@ -29,10 +33,14 @@ def predict(
     paths = [str(model.absolute()) for model in models]
     config, naming = ModelFile(paths).inference_config(bundle)
     places = {"dataset_dir": mr, "output_dir": out, "checkpoint": paths}
-    _run(config.parents[1], [config, *overlays], settings | naming | places)
+    _run(config.parents[1], [config, *overlays], settings, naming | places)
 
 
-def _run(bundle: str | Path, configs: Sequence[str | Path], settings: dict[str, Any]) -> None:
-    workflow = open_workflow(bundle, configs, **settings)
+def _run(
+    bundle: str | Path, configs: Sequence[str | Path], settings: dict[str, Any], fixed: dict[str, Any]
+) -> None:
+    if twice := settings.keys() & fixed.keys():
+        raise InputError(f"--{min(twice)} would be ignored: the command's own arguments set it")
+    workflow = open_workflow(bundle, configs, **settings, **fixed)
     workflow.run()
     workflow.finalize()

@@ -53,9 +53,10 @@ def describe(value: Any) -> Any:
         return _part(
             kind.__name__, {name: getattr(value, name) for name in inspect.signature(kind).parameters}
         )
-    name = _name(value if inspect.isclass(value) or inspect.isroutine(value) else kind)
+    is_code = inspect.isclass(value) or inspect.isroutine(value)
+    name = _name(value if is_code else kind)
     if (declared := workflow.declaration(value)) is None:
-        return _part(name, {})
+        return _part(name, {}) if is_code else {"name": name}
     expression, arguments = declared
     if expression:
         return _part(name, {"expression": expression, **arguments})
@@ -84,7 +85,7 @@ def differences(stored: Any, present: Any, where: str) -> Iterator[str]:
             yield from differences(before, now, where)
     elif _names(stored) != _names(present):
         yield f"{where} {_names(stored)}, not {_names(present)}"
-    elif isinstance(stored, dict) and "arguments" in stored:
+    elif isinstance(stored, dict) and "arguments" in stored and "arguments" in present:
         name = stored["name"]
         ours = (
             {key: describe(value) for key, value in _defaults(_OURS[name]).items()} if name in _OURS else {}
@@ -97,7 +98,7 @@ def differences(stored: Any, present: Any, where: str) -> Iterator[str]:
 
 
 def lacks_arguments(description: Any) -> bool:
-    """Whether a part is known by its name alone, as format 1 knew everyone else's."""
+    """Whether a part is known by its name alone, as in format 1, or if no config declared it."""
     if isinstance(description, list):
         return any(map(lacks_arguments, description))
     return isinstance(description, dict) and "arguments" not in description

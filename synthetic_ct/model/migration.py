@@ -4,7 +4,8 @@ from typing import Any
 
 from synthetic_ct.data.roles import input_names
 
-_RECIPES = {"CompactUNet": "tuned.yaml", "ResidualUNet": "train.yaml", "Pix2PixUNet": "train.yaml"}
+_PUBLISHED = "train.yaml or a variant"
+_RECIPES = {"CompactUNet": "tuned.yaml", "ResidualUNet": _PUBLISHED, "Pix2PixUNet": _PUBLISHED}
 
 
 def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
@@ -13,4 +14,7 @@ def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     model["inputs"] = input_names(with_contour=bool(model.pop("with_contour")))
     network = model["network"]["name"]
     recipe = {"name": _RECIPES.get(network, "unknown"), "method": f"judging by its {network}"}
-    return record | {"model": model, "training": record["training"] | {"recipe": recipe}}
+    return record | {
+        "model": model,
+        "training": record["training"] | {"recipe": recipe, "infers_as": model["bundle"]},
+    }

@@ -77,9 +77,9 @@ class ModelFile:
         """Give ``model`` the stored weights, if it is in every part the model that was stored."""
         for name, present in model.description.items():
             self._require_same(name, present)
-            if lacks_arguments(self.record["model"][name]):
+            if lacks_arguments([self.record["model"][name], present]):
                 logger.warning(
-                    "%s does not hold the arguments of its %s: give those of training", self.path, name
+                    "%s cannot check the arguments of its %s: give those of training", self.path, name
                 )
         self.load_weights(model.network, model.inputs)
 
@@ -100,10 +100,10 @@ class ModelFile:
         if given:
             return config_file(bundle_folder(given), "inference"), {}
         name = self.record["model"]["bundle"]
-        ours = name if name in BUNDLE_NAMES else self.record["training"].get("infers_as")
+        ours = self.record["training"]["infers_as"]
         if ours not in BUNDLE_NAMES:
             raise InputError(
-                f"{self.path} is of the bundle {name}, which has an inference config of its own; give that "
+                f"{self.path} is of the bundle {name}, whose inference config is not one of ours; give that "
                 "bundle's folder as --bundle, or in Python as config"
             )
         return config_file(BUNDLES / ours, "inference"), {"_meta_#name": checked_name(name)}

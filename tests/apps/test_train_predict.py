@@ -42,7 +42,15 @@ def test_train_is_the_bundles_training_with_its_tuned_overlay(head_cases, tmp_pa
 def test_predict_goes_from_dicom_to_dicom_and_names_the_recipe(head_run, tmp_path):
     write_series(head_phantom(100, (12, 4, 4)).mr, tmp_path / "2024_01", SeriesDescription="$t1 @3T")
     settings = ["--series", "$t1 @3T", "--station-name", "1.10", "--kvp", "140", "--allow-failed"]
-    command("predict", tmp_path / "2024_01", tmp_path / "out", "--model", head_run / "model.pt", *settings)
+    command(
+        "predict",
+        tmp_path / "2024_01",
+        *settings[:4],
+        tmp_path / "out",
+        "--model",
+        head_run / "model.pt",
+        *settings[4:],
+    )
     (folder,) = (tmp_path / "out").iterdir()
     first = read_ct_slices(folder / "dicom")[0]
     assert (first.StationName, first.KVP) == ("1.10", 140)
@@ -54,11 +62,12 @@ def test_predict_goes_from_dicom_to_dicom_and_names_the_recipe(head_run, tmp_pat
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        (["--bundle", HEAD, "--overlay", "cpu"], "give it as --recipe cpu"),
         (["--bundle", "pelvis"], "pelvis is neither a bundle's folder nor one of"),
         (["--bundle", HEAD, "--max-epoch", "3"], "did you mean max_epochs?"),
         (["--bundle", HEAD, "--overlay", "simplified"], "simplified is neither a file nor a config"),
         (["--bundle", HEAD, "--spacing-mm", "fine"], "spacing_mm must be a number"),
-        (["--bundle", HEAD, "tuned.yaml"], "'tuned.yaml' is the value of no setting"),
+        (["--bundle", HEAD, "--output-dir", "elsewhere"], "would be ignored"),
     ],
 )
 def test_a_mistake_ends_in_one_line(head_cases, tmp_path, words, message):
@@ -121,7 +130,7 @@ def test_a_copy_with_its_own_inference_is_asked_for_and_never_found_through_the_
         (bundle / "configs" / file).write_text((bundle / "configs" / file).read_text().replace(old, new))
     command("train", head_cases, tmp_path / "run", "--bundle", bundle, *QUICK)
     predict = ["predict", head_cases / "p0", tmp_path / "out", "--model", tmp_path / "run/model.pt"]
-    with pytest.raises(SystemExit, match="of the bundle knee, which has an inference config of its own"):
+    with pytest.raises(SystemExit, match="of the bundle knee, whose inference config is not one of ours"):
         command(*predict)
     with pytest.raises(SystemExit, match="its outline disagrees"):
         command(*predict, "--bundle", bundle)
@@ -131,6 +140,27 @@ def test_a_copy_with_its_own_inference_is_asked_for_and_never_found_through_the_
         command("package", tmp_path / "run", tmp_path / "zoo")
     command("package", tmp_path / "run", tmp_path / "zoo", "--bundle", moved)
     assert json.loads((tmp_path / "zoo/knee/configs/inference.json").read_text())["outline"]["fail_dice"] == 1
+
+
+def test_an_edited_copy_that_keeps_our_name_is_asked_for_too(head_cases, tmp_path):
+    command("copy", UNET, tmp_path)
+    with (tmp_path / UNET / "configs/inference.yaml").open("a") as file:
+        file.write("finalize: []\n")
+    command("train", head_cases, tmp_path / "run", "--bundle", tmp_path / UNET, *QUICK)
+    with pytest.raises(ValueError, match="give that bundle's folder"):
+        SyntheticCT(tmp_path / "run/model.pt")
+
+
+def test_a_copy_from_an_earlier_release_is_refused_with_where_to_look(head_run, tmp_path):
+    command("copy", HEAD, tmp_path)
+    file = tmp_path / HEAD / "configs/inference.yaml"
+    file.write_text(file.read_text().replace("model.ModelFile", "inference.ModelFile"))
+    for words in (
+        ["package", head_run, tmp_path / "zoo"],
+        ["predict", tmp_path, tmp_path, "--model", head_run / "model.pt"],
+    ):
+        with pytest.raises(SystemExit, match="see Upgrading in the changelog"):
+            command(*words, "--bundle", tmp_path / HEAD)
 
 
 @pytest.mark.parametrize("name", ["../outside", "$print(1)"])

@@ -213,3 +213,29 @@ def test_a_channel_whose_last_slices_come_late_is_used_whole(clinic, unseen_dixo
     clinic.send(files["fat"][15:])
     assert clinic.settle()[-1]["event"] == "delivered"
     assert len(clinic.received) == 21
+
+
+def test_a_new_series_corrects_the_channel_that_an_mr_failed_on(clinic, unseen_dixon):
+    shifted = unseen_dixon.channels | {"water": unseen_dixon.channels["water"].roll(3, 2)}
+    bad = write_dixon(replace(unseen_dixon, channels=shifted), clinic.folder / "a")
+    clinic.send(bad["in"] + bad["water"] + bad["fat"])
+    assert "mr_water is not aligned" in clinic.settle()[-1]["reason"]
+    clinic.send(write_dixon(unseen_dixon, clinic.folder / "b", first_number=15)["water"])
+    assert clinic.settle()[-1]["event"] == "delivered"
+
+
+@pytest.mark.parametrize("late_minutes", [0, 60])
+def test_an_mr_that_is_sent_again_takes_the_new_channels(clinic, unseen_dixon, late_minutes):
+    clinic.restart(late_minutes=late_minutes)
+    first = write_dixon(unseen_dixon, clinic.folder / "a")
+    clinic.send(first["in"] + first["water"] + first["fat"])
+    clinic.settle()
+    leaner = unseen_dixon.channels | {"fat": unseen_dixon.channels["fat"] * 0.8}
+    second = write_dixon(replace(unseen_dixon, channels=leaner), clinic.folder / "b", first_number=15)
+    clinic.send(second["water"] + second["fat"])
+    clinic.settle()
+    assert len(clinic.received) == 21
+    clinic.send(first["in"])
+    assert clinic.settle()[-1]["event"] == "delivered"
+    assert "SUPERSEDES" in clinic.received[31].SeriesDescription
+    assert clinic.received[31].PixelData != clinic.received[10].PixelData

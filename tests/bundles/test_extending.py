@@ -99,8 +99,9 @@ def test_thresholds_are_settings_and_no_checks_are_no_pass(head_run, head_cases)
             "a_max 1000, not 10",
         ),
         ("{_target_: Lambdad, keys: mr, func: '$lambda x: x / %s'}", "expression lambda x: x / 1000, not"),
+        ("\"$[monai.transforms.ScaleIntensityRanged('mr', 0, %s)]\"", "0, 1000)], not"),
     ],
-    ids=["argument", "expression"],
+    ids=["argument", "expression", "list"],
 )
 def test_a_users_transform_must_have_the_arguments_of_training(head_cases, tmp_path, step, message):
     def overlay(value):
@@ -139,6 +140,17 @@ def test_a_users_transform_sees_the_true_volume_in_training(head_cases, tmp_path
         assert (mr.shape[:2], mr.pixdim[0]) == ((1, 25), 12)
         neck = voxels(mr)[5:8] > 0.2 * voxels(mr).max()  # a cylinder, if its slices were posed alike
         assert (neck[0] & neck[1]).sum() > 0.85 * (neck[0] | neck[1]).sum()
+
+
+def test_channels_are_never_left_in_the_scanners_units(dixon_cases, tmp_path):
+    steps = [{"_target_": "custom_transforms.MRBodyMaskd"}, {"_target_": "ScaleIntensityd", "keys": "mr"}]
+    settings = {
+        "dataset_dir": dixon_cases,
+        "output_dir": tmp_path,
+        "channels": ["fat"],
+        "preprocessing": steps,
+    }
+    assert "no step of preprocessing scales mr_fat" in failure("train", bundle=UNET, **settings)
 
 
 def test_a_transform_that_moves_the_mr_and_leaves_a_channel_behind_is_refused(dixon_cases, tmp_path):

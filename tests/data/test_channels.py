@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from pydicom.uid import generate_uid
@@ -10,6 +12,7 @@ from synthetic_ct.data.phantoms import head_phantom
 from synthetic_ct.data.scans import read_scan, scan_of
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import read_mr
+from synthetic_ct.io.dicom.channels import dixon_part
 from tests.dicom_files import write_dixon, write_series
 from tests.helpers import ORIENTATIONS, stored_as, voxels
 
@@ -110,6 +113,24 @@ def test_a_name_that_cannot_be_a_channels_is_refused(channels):
 def test_the_series_of_a_dixon_scan_are_found_by_their_names(phantom, tmp_path, vendor, folder):
     write_dixon(phantom, tmp_path / folder, vendor)
     assert_is(read(tmp_path), phantom)
+
+
+@pytest.mark.parametrize(
+    ("description", "part"),
+    [
+        ("FAT: LAVA-Flex w/ contrast", "fat"),
+        ("T1 mDIXON IP w/o contrast", "in_phase"),
+        ("WATER: Ax LAVA-Flex in BH", "water"),
+        ("mDIXON W post-op", "water"),
+        ("t1_dixon_tra_F_DIS3D", "fat"),
+        ("dixon fat fraction", "map"),
+        ("T1 W TSE", None),
+        ("T2 fat sat", None),
+    ],
+)
+def test_an_ordinary_description_names_the_right_part(description, part):
+    frame = SimpleNamespace(image_type=("ORIGINAL", "PRIMARY", "M"))
+    assert dixon_part(SimpleNamespace(description=description, frames=[frame])) == part
 
 
 def test_series_with_no_telling_name_can_be_chosen(phantom, tmp_path):

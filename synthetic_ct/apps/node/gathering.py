@@ -1,5 +1,6 @@
 """Bring an MR and its channels together, though each comes as a series of its own, in any order."""
 
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,41 +19,47 @@ def study_of(series: Series) -> str:
 def gather(spool: Spool, key: str, study: str, choices: Choices) -> str | None:
     """Give each MR of a study its channels once all have come. Say what ``key`` waits for, if anything."""
     states = {other: spool.read(other) for other in spool.keys() if other != key}  # noqa: SIM118
-    keys = [
-        key,
-        *(other for other, state in states.items() if (state.status, state.study) == ("waiting", study)),
-    ]
-    wait: str | None = None
-    for mr_key in list(keys):
+    others = {other: state.status for other, state in states.items() if state.study == study}
+    free = [key, *(other for other, status in others.items() if status == "waiting")]
+    wait = None
+    for mr_key in [*free, *(other for other, status in others.items() if status == "failed")]:
         try:
-            parts = _holders_of_channels(spool, mr_key, keys, choices)
+            moves = _missing_channels(spool, mr_key, [other for other in free if other != mr_key], choices)
         except InputError as error:
             wait = str(error) if mr_key == key else wait
             continue
-        for part in parts - {mr_key}:
-            spool.join(part, to=mr_key)
-            keys.remove(part)
+        for part, replaced in moves.items():
+            spool.join(part, to=mr_key, in_place_of=replaced)
+            free.remove(part)
     return wait
 
 
-def _holders_of_channels(spool: Spool, mr_key: str, keys: list[str], choices: Choices) -> set[str]:
-    def images(key: str) -> Path:
-        return spool.folder / key / "images"
+def _missing_channels(spool: Spool, mr_key: str, free: list[str], choices: Choices) -> dict[str, set[Path]]:
+    """The series that an MR should take in, each with the files of the channel that it replaces.
 
-    chosen, own, everything = (
-        choices.channel_series or {},
-        DicomFolder(images(mr_key)),
-        DicomFolder(*map(images, keys)),
-    )
+    An MR keeps a channel until it has been synthesised with it. After that, a new one is a correction.
+    """
+    own, others = (DicomFolder(*(spool.folder / key / "images" for key in keys)) for keys in ([mr_key], free))
+    chosen, moves = choices.channel_series or {}, defaultdict(set)
     try:
         mr = main_series(own, choices.series, choices.channels, chosen)
     except InputError as error:
-        raise InputError(f"it is not the MR itself, and may be a channel of one: {error}") from error
+        raise InputError("it is not the one series to be synthesised, and may be a channel of one") from error
 
-    def holder(channel: str) -> str:
+    def find(folder: DicomFolder, channel: str) -> Series | None:
         with suppress(InputError):
-            channel_series(own, channel, mr, chosen.get(channel))
-            return mr_key
-        return channel_series(everything, channel, mr, chosen.get(channel)).frames[0].path.parents[1].name
+            return channel_series(folder, channel, mr, chosen.get(channel))
+        return None
 
-    return set(map(holder, choices.channels))
+    for channel in choices.channels:
+        old = find(own, channel)
+        is_kept = old and (old.uid == mr.uid or not spool.read(mr_key).was_synthesised)
+        if new := None if is_kept else find(others, channel):
+            moves[new.frames[0].path.parents[1].name] |= (
+                {frame.path for frame in old.frames} if old else set()
+            )
+        elif not old:
+            raise InputError(
+                f"it needs exactly one series for mr_{channel}, of the same study and acquisition"
+            )
+    return moves

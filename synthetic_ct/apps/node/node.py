@@ -14,7 +14,7 @@ from synthetic_ct.api import SyntheticCT
 from synthetic_ct.apps.node.gathering import gather, study_of
 from synthetic_ct.apps.node.receiver import Receiver
 from synthetic_ct.apps.node.settings import NodeSettings
-from synthetic_ct.apps.node.spool import SeriesState, Spool
+from synthetic_ct.apps.node.spool import JOINED, SeriesState, Spool
 from synthetic_ct.errors import InputError, causes, one_line
 from synthetic_ct.io.dicom import DicomFolder, Series
 
@@ -102,19 +102,23 @@ class Node:
                 key, "sending", since=state, result=result_uid, supersedes=state.result_uid, **details
             ):
                 with self.spool.changing(key) as now:
-                    now.result_uid, now.result_images = result_uid, images
+                    now.result_uid, now.result_images = (
+                        result_uid,
+                        [name for name in images if not name.startswith(JOINED)],
+                    )
 
     def _has_its_channels(self, key: str, state: SeriesState, study: str) -> bool:
         """Whether a series has them as it lies. One that has just been given them is looked at afresh."""
         with self.spool.lock:  # or an image could come between the look at a series and its move
             if self.spool.read(key).changed_at != state.changed_at:
                 return False
-            if reason := gather(self.spool, key, study, self.model.choices):
-                if self._settle(key, "waiting", since=state, reason=reason):
-                    with self.spool.changing(key) as now:
-                        now.study = study
+            reason = gather(self.spool, key, study, self.model.choices)
+            if self.spool.read(key).changed_at != state.changed_at:
                 return False
-            return self.spool.read(key).changed_at == state.changed_at
+            self.spool.note(key, study=study, was_synthesised=not reason)
+            if reason:
+                self._settle(key, "waiting", since=state, reason=reason)
+            return not reason
 
     def _check_received(self, state: SeriesState, images: list[str]) -> None:
         if state.unreleased:

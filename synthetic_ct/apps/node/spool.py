@@ -6,7 +6,7 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -15,6 +15,8 @@ from pathlib import Path
 from synthetic_ct.io import replacing
 
 logger = logging.getLogger(__name__)
+
+JOINED = "joined-"  # starts the name of an image that is a channel's
 
 
 @dataclass
@@ -27,6 +29,7 @@ class SeriesState:
     result_uid: str | None = None
     study: str | None = None  # a hash that the series of one scan share, for a model with channels
     joined_to: str | None = None  # the series that has this one's images, as a channel
+    was_synthesised: bool = False  # with the channels that it now has
 
 
 class Spool:
@@ -58,9 +61,12 @@ class Spool:
         with self.lock:
             state = self.read(key)
             yield state
-            state.changed_at = time.time()
-            with replacing(self.folder / key, durable=True) as staged:
-                (staged / "state.json").write_text(json.dumps(asdict(state)), encoding="utf-8")
+            self.note(key, **asdict(state) | {"changed_at": time.time()})
+
+    def note(self, key: str, **facts: object) -> None:
+        """Store facts about a series, which is no change to it."""
+        with self.lock, replacing(self.folder / key, durable=True) as staged:
+            (staged / "state.json").write_text(json.dumps(asdict(self.read(key)) | facts), encoding="utf-8")
 
     def add_image(self, key: str, name: str, content: bytes) -> None:
         with self.lock:
@@ -70,15 +76,18 @@ class Spool:
                 (staged / name).write_bytes(content)
             self._bytes[key] = self.bytes_in(key) + len(content) - replaced
 
-    def join(self, key: str, to: str) -> None:
+    def join(self, key: str, to: str, *, in_place_of: Iterable[Path] = ()) -> None:
         """Move a series' images to another's folder. A crash on the way leaves them in both."""
         with self.lock:
             with self.changing(key) as state:
                 state.status, state.joined_to = "receiving", to
+            for file in in_place_of:
+                file.unlink(missing_ok=True)
+            self._bytes[to] = _size(self.folder / to / "images")
             for name in self.images(key):
-                self.add_image(to, name, (self.folder / key / "images" / name).read_bytes())
+                self.add_image(to, JOINED + name, (self.folder / key / "images" / name).read_bytes())
             with self.changing(to) as state:
-                state.status = "receiving"
+                state.status, state.was_synthesised = "receiving", False
             with self.changing(key) as state:
                 state.status = "joined"
             self.delete(key, "images")

@@ -19,12 +19,13 @@ _SAME_ACQUISITION_SECONDS = 10  # less than a breath-hold
 
 def dixon_part(series: Series) -> str | None:
     """Which image of a Dixon scan a series says that it is, if any."""
-    words = _words(series.description)
+    words = _words(re.sub(r"\bw/o?|post.?op|pre.?op", " ", series.description, flags=re.IGNORECASE))
     names_dixon = bool(re.search("dixon|flex|ideal", series.description, re.IGNORECASE))
-    # Last word first. A short one, as in "T1 W TSE", counts only at the end or beside the method's name.
+    # Whole words first, and the last first. A letter or two, as in "T1 W TSE", count only at the end or
+    # where the method is named.
     tails = [
         "_".join(words[start:])
-        for start in reversed(range(len(words)))
+        for start in sorted(range(len(words)), key=lambda start: (len(words[start]) <= 2, -start))
         if names_dixon or start == len(words) - 1 or len(words[start]) > 2
     ]
     for text in [*map(str.casefold, series.frames[0].image_type[2:]), *tails]:

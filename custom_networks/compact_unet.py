@@ -31,13 +31,19 @@ class CompactUNet(nn.Module):
 
     No layer works at full resolution: the first halves it, and a pixel shuffle restores it. Batch norm
     folds into the convolutions at inference. Rows and columns must be multiples of ``2 ** len(widths)``.
+    With ``error_map``, one more output channel learns how wrong the others are.
 
     >>> CompactUNet(widths=(4, 8))(torch.zeros(2, 1, 16, 24)).shape
     torch.Size([2, 1, 16, 24])
     """
 
     def __init__(
-        self, *, in_channels: int = 1, out_channels: int = 1, widths: Sequence[int] = (32, 48, 64, 96, 128)
+        self,
+        *,
+        in_channels: int = 1,
+        out_channels: int = 1,
+        widths: Sequence[int] = (32, 48, 64, 96, 128),
+        error_map: bool = False,
     ) -> None:
         super().__init__()
         if len(widths) < 2:
@@ -45,12 +51,13 @@ class CompactUNet(nn.Module):
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.widths = list(widths)
+        self.error_map = error_map
         self.down = nn.ModuleList(
             nn.Sequential(_conv(fine, coarse, kernel=4, stride=2), _conv(coarse, coarse))
             for fine, coarse in pairwise([in_channels, *widths])
         )
         self.up = nn.ModuleList(_Up(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
-        self.output = OutputConv(widths[0], 4 * out_channels, 1)
+        self.output = OutputConv(widths[0], 4 * (out_channels + error_map), 1)
         # A channel that is blank throughout training, as the neighbours of single slices are, stays unused.
         nn.init.zeros_(self.down.get_parameter("0.0.0.weight")[:, 1:])
 

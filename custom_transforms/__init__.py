@@ -8,10 +8,19 @@ from custom_transforms.keep_complete_mr import KeepCompleteMRd
 from custom_transforms.mr_body import MRBodyMaskd
 from custom_transforms.neck import FindHeadd
 from custom_transforms.percentile_mr import PercentileMRd
+from custom_transforms.rand_band import RandBandd
+from custom_transforms.rand_cut import RandCutd
+from custom_transforms.rand_ghosts import RandGhostsd
 from custom_transforms.rand_mr_contrast import RandMRContrastd
+from custom_transforms.rand_noise import RandNoised
 from custom_transforms.rand_pose import RandPosed
 from custom_transforms.rand_setup_error import RandSetupErrord
+from custom_transforms.rand_shading import RandShadingd
+from custom_transforms.rand_stray_object import RandStrayObjectd
+from custom_transforms.rand_thick_slices import RandThickSlicesd
 from custom_transforms.rand_truncate_posterior import RandTruncatePosteriord
+from custom_transforms.rand_void import RandVoidd
+from custom_transforms.rand_wrap import RandWrapd
 from custom_transforms.truncate_posterior import TruncatePosteriord
 from custom_transforms.z_score_mr import ZScoreMRd
 
@@ -22,10 +31,19 @@ __all__ = [
     "KeepCompleteMRd",
     "MRBodyMaskd",
     "PercentileMRd",
+    "RandBandd",
+    "RandCutd",
+    "RandGhostsd",
     "RandMRContrastd",
+    "RandNoised",
     "RandPosed",
     "RandSetupErrord",
+    "RandShadingd",
+    "RandStrayObjectd",
+    "RandThickSlicesd",
     "RandTruncatePosteriord",
+    "RandVoidd",
+    "RandWrapd",
     "ScaleHUd",
     "SimplifyCTd",
     "TruncatePosteriord",

@@ -30,6 +30,14 @@ class ScaleHUd(KeyedTransform):
     def to_hu(self, output: Tensor) -> Tensor:
         return (output.float() * ((MAX_HU - AIR_HU) / self.top)).add_(AIR_HU).clamp_(AIR_HU, MAX_HU)
 
+    @property
+    def channels(self) -> int:
+        return 1
+
+    def error_hu(self, output: Tensor, target: Tensor) -> Tensor:
+        """How wrong each voxel of a batch is."""
+        return (self.to_hu(output) - self.to_hu(target)).abs_()
+
     def picture(self, batch: Tensor) -> Tensor:
         """A batch of targets or outputs as the image that a discriminator judges, which it already is."""
         return batch

@@ -53,6 +53,15 @@ class SimplifyCTd(KeyedTransform):
             torch.maximum(best, logit, out=best)
         return hu[None]
 
+    @property
+    def channels(self) -> int:
+        return len(self.levels_hu)
+
+    def error_hu(self, logits: Tensor, level_numbers: Tensor) -> Tensor:
+        """How wrong each voxel of a batch is."""
+        levels = self._levels(logits)
+        return (levels[logits.max(dim=1, keepdim=True).indices] - levels[level_numbers.int()]).abs_()
+
     def picture(self, batch: Tensor) -> Tensor:
         """A batch of level numbers, or of logits, as the image from 0 to 1 that a discriminator judges.
 

@@ -50,12 +50,19 @@ def mr_body(mr: Axial) -> np.ndarray:
     return body.view(bool)
 
 
+def spike_level(signal: np.ndarray) -> float:
+    """A signal far above any tissue's. A few faulty voxels may exceed it, and must not set a statistic."""
+    sample = signal.ravel()[:: 1 + signal.size // 200_000]
+    return 4 * float(np.percentile(sample[sample > 0], 99.8)) if sample.max() > 0 else np.inf
+
+
 def tissue_threshold(mr: np.ndarray) -> float:
     """The signal that parts tissue from air: a share of typical tissue, and clear of the noise."""
     sample = mr[:: max(1, len(mr) // 16), ::2, ::2]
     signal = np.sort(sample[sample > 0])
     if not len(signal):
         return 0.0
+    signal = signal.clip(max=spike_level(signal))
     # Weighting each voxel by its signal makes the median blind to how much air is in view.
     typical = signal[np.searchsorted(total := signal.cumsum(dtype=float), total[-1] / 2)]
     dark = signal[: np.searchsorted(signal, 0.25 * typical)]

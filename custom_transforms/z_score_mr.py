@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from custom_transforms.mr_body import spike_level
 from custom_transforms.mr_window import MRWindow
 
 
@@ -26,6 +27,7 @@ class ZScoreMRd(MRWindow):
             raise ValueError(f"z_range must be a range such as [-3, 5], not {self.z_range!r}")
 
     def window(self, signal: np.ndarray) -> tuple[float, float]:
+        signal = signal.clip(max=spike_level(signal))
         mean, deviation = float(signal.mean()), float(signal.std())
         return mean + self.z_range[0] * deviation, mean + self.z_range[1] * deviation
 

@@ -30,6 +30,8 @@ class SyntheticCTResult:
     inferred: MetaTensor | None  # a mask of what was restored, on the same grid
     verdict: Verdict
     reasons: list[str]
+    expected_mae_hu: float
+    expected_error: MetaTensor | None  # in HU, on the same grid
     path: Path | None = None  # of sct.nii.gz or dicom/, if it was written
 
 
@@ -116,4 +118,12 @@ class SyntheticCT:
 
 def _public(result: Data, path: Path | None = None) -> SyntheticCTResult:
     outcome = result["outcome"]
-    return SyntheticCTResult(result["sct"], result.get("inferred"), outcome.verdict, outcome.reasons, path)
+    return SyntheticCTResult(
+        sct=result["sct"],
+        inferred=result.get("inferred"),
+        verdict=outcome.verdict,
+        reasons=outcome.reasons,
+        expected_mae_hu=result["expected_mae_hu"],
+        expected_error=result.get("expected_error"),
+        path=path,
+    )

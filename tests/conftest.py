@@ -38,7 +38,7 @@ def head_cases(tmp_path_factory):
 def head_run(tmp_path_factory, head_cases):
     """A small model that has really learnt the phantoms."""
     folder = tmp_path_factory.mktemp("run")
-    settings = TINY | {"widths": [16, 24, 32, 32], "max_epochs": 40, "max_validations": 2}
+    settings = TINY | {"widths": [16, 24, 32, 32], "max_epochs": 60, "max_validations": 2}
     run_bundle("train", "tuned", dataset_dir=head_cases, output_dir=folder, **settings)
     return folder
 

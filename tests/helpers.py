@@ -77,6 +77,15 @@ def assert_learnt(sct, ct, body, *, bone_dice):
     )
 
 
+def rescored(model, target=None, **scores):
+    """A model file with other validation scores, or with none if none are given."""
+    weights = torch.load(model)
+    training = weights._metadata["synthetic_ct"]["training"]
+    training["validation"] = training["validation"] | scores if scores else {}
+    torch.save(weights, target or model)
+    return target or model
+
+
 def config_files(configs, bundle=HEAD):
     return [
         str(BUNDLES / bundle / "configs" / f"{name}.yaml") if isinstance(name, str) else str(name)

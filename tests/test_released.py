@@ -15,7 +15,7 @@ from synthetic_ct.apps.cli import main
 from synthetic_ct.configs import open_workflow
 from synthetic_ct.io import read_volume
 from tests.clinic import Clinic
-from tests.helpers import HEAD, failure, infer, run_bundle, voxels
+from tests.helpers import HEAD, failure, infer, rescored, run_bundle, voxels
 
 RELEASED = Path(__file__).with_name("released")
 SMALL = {"spacing_mm": 6.0, "patch_size": [48, 48], "widths": [8, 8], "batch_size": 4, "precision": "fp32"}
@@ -47,12 +47,19 @@ def state_at_first_step(workflow):
     return seen
 
 
+def assert_as_it_was(sct, name):
+    then = read_volume(RELEASED / name / "sct.nii.gz")
+    differs = np.abs(voxels(sct) - voxels(then)) > 1
+    if "contour" in RUNS[name][1]:  # inside which that release erased, and we do not
+        differs &= (voxels(then) > -1024) | (voxels(read_volume(RELEASED / "unseen/contour.nii.gz")) == 0)
+    assert np.allclose(sct.affine, then.affine)
+    assert not differs.any()
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_its_model_gives_the_same_ct(name):
     sct = SyntheticCT(RELEASED / name / "model.pt", precision="fp32").synthesize(RELEASED / "unseen").sct
-    then = read_volume(RELEASED / name / "sct.nii.gz")
-    assert np.allclose(sct.affine, then.affine)
-    assert np.abs(voxels(sct) - voxels(then)).max() <= 1
+    assert_as_it_was(sct, name)
 
 
 def test_its_tuned_model_is_not_called_a_gan(tmp_path):
@@ -64,22 +71,30 @@ def test_its_model_can_be_fine_tuned(tmp_path):
     model = RELEASED / "head_tuned/model.pt"
     settings = SMALL | RUNS["head_tuned"][2] | {"max_epochs": 1, "learning_rate": 0.0}
     run_bundle("train", "tuned", output_dir=tmp_path, pretrained=model, **settings)
-    assert torch.equal(*(torch.load(file)["output.weight"] for file in (model, tmp_path / "model.pt")))
+    assert torch.equal(*(torch.load(file)["output.weight"][:4] for file in (model, tmp_path / "model.pt")))
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_its_run_packages_into_a_bundle_that_predicts_and_trains(name, tmp_path):
-    main(["package", str(RELEASED / name), str(tmp_path)])
+    run = shutil.copytree(RELEASED / name, tmp_path / "old")
+    rescored(run / "model.pt", mae_hu=100.0)  # two of these tiny models are worse than water
+    main(["package", str(run), str(tmp_path)])
     bundle = tmp_path / RUNS[name][0]
     model = SyntheticCT(bundle / "models/model.pt", config=bundle, precision="fp32")
-    then = voxels(read_volume(RELEASED / name / "sct.nii.gz"))
-    assert np.abs(voxels(model.synthesize(RELEASED / "unseen").sct) - then).max() <= 1
+    assert_as_it_was(model.synthesize(RELEASED / "unseen").sct, name)
     settings = {"output_dir": tmp_path / "run", "pretrained": bundle / "models/model.pt", "max_epochs": 1}
     open_workflow(bundle, ["train"], dataset_dir=RELEASED / "cases", **settings).run()
     assert (tmp_path / "run/model.pt").exists()
 
 
-@pytest.mark.parametrize("name", list(RUNS)[1:])
+def test_its_model_that_is_worse_than_water_fails_and_is_not_packaged(tmp_path):
+    result = SyntheticCT(RELEASED / "head_cycle/model.pt").synthesize(RELEASED / "unseen")
+    assert (result.verdict, result.expected_mae_hu) == ("fail", 485)
+    with pytest.raises(SystemExit, match="did not beat water"):
+        main(["package", str(RELEASED / "head_cycle"), str(tmp_path)])
+
+
+@pytest.mark.parametrize("name", ["head_cycle", "abdomen_cgan"])
 def test_its_unfinished_run_carries_on_with_its_weights_and_optimisers(name, tmp_path, capfd):
     seen = state_at_first_step(reopened(name, tmp_path))
     torch.testing.assert_close(seen["weights"], dict(torch.load(RELEASED / name / "checkpoint.pt")["method"]))
@@ -91,11 +106,12 @@ def test_its_unfinished_run_carries_on_with_its_weights_and_optimisers(name, tmp
 
 
 def test_its_run_says_so_if_the_recipe_has_changed_and_keeps_its_weights(tmp_path, capfd):
-    seen = state_at_first_step(reopened("abdomen_tuned", tmp_path, augmentation=[]))
+    seen = state_at_first_step(reopened("abdomen_tuned", tmp_path))
     stored = torch.load(RELEASED / "abdomen_tuned/checkpoint.pt")["method"]
-    torch.testing.assert_close(seen["weights"], dict(stored))
+    for name, weight in seen["weights"].items():
+        assert torch.equal(weight[:4] if ".output." in name else weight, stored[name])
     assert "The recipe has changed since" in (log := capfd.readouterr().err)
-    assert "began (augmentation)" in log
+    assert "began (network_def, method)" in log
 
 
 def test_its_run_still_refuses_another_fold_and_its_finished_one_is_left_alone(tmp_path):

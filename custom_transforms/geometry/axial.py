@@ -5,6 +5,7 @@ millimetres. Their *axial* form is (channel, slice, row, column), with slices co
 the head, rows towards the back and columns towards the patient's left, as in an axial DICOM image.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -56,6 +57,15 @@ class Axial:
         """The superior coordinate of each slice's centre."""
         slices, rows, columns = self.shape
         return self.affine[2, 0] * np.arange(slices) + self.affine[2, 1:] @ [rows // 2, columns // 2, 1]
+
+    def every(self, step: int, first: int = 0) -> "Axial":
+        """Every so many slices."""
+        to_volume = np.diag([step, 1.0, 1, 1])
+        to_volume[0, 3] = first
+        return Axial(self.voxels[:, first::step], self.affine @ to_volume)
+
+    def position_mm(self, index: Sequence[float]) -> np.ndarray:
+        return self.affine[:3] @ [*index, 1]
 
     def image(self, order_of: MetaTensor | None = None) -> MetaTensor:
         """Return a ``MetaTensor`` in axial order, or with its axes ordered as another image's are."""

@@ -1,5 +1,6 @@
 """Operations on the mask of one axial slice, as uint8 of 0 and 1."""
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -11,6 +12,11 @@ def disc(radius_mm: float, row_mm: float, column_mm: float) -> np.ndarray:
     rows, columns = (max(1, round(radius_mm / step)) for step in (row_mm, column_mm))
     y, x = np.ogrid[-rows : rows + 1, -columns : columns + 1]
     return ((y / (rows + 0.3)) ** 2 + (x / (columns + 0.3)) ** 2 <= 1).astype(np.uint8)
+
+
+def box(width_mm: float, row_mm: float, column_mm: float) -> np.ndarray:
+    """At least that wide. OpenCV is several times faster with it than with a disc."""
+    return np.ones([2 * math.ceil(width_mm / 2 / step) + 1 for step in (row_mm, column_mm)], np.uint8)
 
 
 def closed(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:

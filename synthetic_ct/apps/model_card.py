@@ -24,6 +24,7 @@ def model_card(bundle: Path, record: Mapping[str, Any], state: Mapping[str, Any]
     scores = "\n".join(
         f"| {SCORES[key][0]} | {number(value, SCORES[key][1])} |"
         for key, value in training["validation"].items()
+        if key in SCORES
     )
     sections = {
         "Data": (

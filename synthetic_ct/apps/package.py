@@ -21,6 +21,7 @@ from synthetic_ct.data.roles import channels_of
 from synthetic_ct.errors import InputError
 from synthetic_ct.io import replacing
 from synthetic_ct.model import ModelFile
+from synthetic_ct.model.model import ERROR_UNIT_HU
 from synthetic_ct.training.run_folder import load_checkpoint
 from synthetic_ct.workflow import read_config
 
@@ -54,6 +55,8 @@ _BUNDLE_ROOT = (
 def package_run(run: Path, out: Path, *, bundle: str | None = None, weights_url: str | None = None) -> Path:
     model_file = ModelFile(run / "model.pt")
     name, state = checked_name(model_file.record["model"]["bundle"]), load_checkpoint(_checkpoint_of(run))
+    if why := model_file.validation.failing():
+        raise InputError(f"{run} is not packaged, because {why}")
     if taken := [path for path in (out / name, out / f"{name}.zip") if path.exists()]:
         raise InputError(f"{taken[0]} exists already; choose another folder, or delete it")
 
@@ -199,6 +202,9 @@ def _metadata(source: Path, model_file: ModelFile) -> dict[str, Any]:
     else:
         meaning = f"synthetic CT, with -1024 to 3071 HU mapped to 0 to {scale.top:g}"
         pred |= {"format": "magnitude", "value_range": [0, scale.top], "channel_def": {"0": meaning}}
+    if getattr(model_file.part("network"), "error_map", False):
+        meaning = f"the natural logarithm of the expected error, in units of {ERROR_UNIT_HU:g} HU"
+        pred["channel_def"][str(len(pred["channel_def"]))], pred["value_range"] = meaning, []
     for each in (image, pred):
         each["num_channels"] = len(each["channel_def"])
     return metadata

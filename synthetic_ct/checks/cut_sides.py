@@ -1,37 +1,58 @@
 from dataclasses import dataclass
 
+import numpy as np
+
 from custom_transforms.base import Data
-from custom_transforms.geometry.axial import Axial
-from custom_transforms.geometry.cut import Cut, find_cut
+from custom_transforms.ct_body import TISSUE_ABOVE_HU
+from custom_transforms.geometry.axial import Axial, last_row
+from custom_transforms.geometry.cut import Cut
+from custom_transforms.geometry.opening import FLAT_MM, is_cut_off, views
 from synthetic_ct.checks.verdict import Figure, Finding, Notes, Thresholds
 from synthetic_ct.data.profile import some_slices
 
-#: Views of (channel, slice, row, column) in which each other side is at the back.
-_SIDES = {
-    "anterior": lambda voxels: voxels[:, :, ::-1],
-    "left": lambda voxels: voxels.swapaxes(2, 3),
-    "right": lambda voxels: voxels.swapaxes(2, 3)[:, :, ::-1],
-}
+_LEAST_ADDED_MM = 5.0
+_BAND_MM = 15.0
 
 
 @dataclass(kw_only=True)
 class CutSides(Thresholds):
-    """The body is cut off, and was not restored."""
+    """The body is cut off, and was not restored. The scan ends in it, or it has a flat side with no skin."""
 
     least_restored_share: float  # of what a round head would have behind so wide a cut
+    usual_front_factor: float = (
+        0.0  # a front no flatter than that many times the cohort's is taken as defaced
+    )
 
     def __call__(self, case: Data) -> Notes:
-        mr, body = (some_slices(Axial.of(case[key])) for key in ("mr", "mr_outline"))
-        sides = ["posterior"] if Cut(case["cut_rows"]).slices.any() else []
-        for side, view in _SIDES.items():
-            affine = mr.affine if side == "anterior" else mr.affine[:, [0, 2, 1, 3]]  # for its spacing
-            if find_cut(Axial(view(mr.voxels), affine), view(body.voxels)[0]).slices.any():
-                sides.append(side)
-        yield Figure("cut_sides", sides)
-
-        done = case["restoration"]
+        done, rows = case["restoration"], Axial.of(case["mr"]).shape[1]
+        mr, body, sct = (some_slices(Axial.of(case[key])) for key in ("mr", "mr_outline", "sct"))
+        tissue = Axial(sct.voxels[:, :, :rows] > TISSUE_ABOVE_HU, sct.affine)
         is_restored = done.restored_depth_mm > 0 and done.restored_share >= self.least_restored_share
-        if left_cut := ", ".join(side for side in sides if side != "posterior" or not is_restored):
+        sides = (
+            {"posterior": is_restored} if done.restored_slices or Cut(case["cut_rows"]).slices.any() else {}
+        )
+        for side, (signal, seen, made) in list(views(mr, body, tissue).items())[1:]:
+            if (slices := is_cut_off(signal, seen)).any():
+                added = (last_row(made.voxels[0]).max(axis=1) - last_row(seen.voxels[0]).max(axis=1))[slices]
+                sides[side] = np.median(added) * seen.spacing_mm[1] >= _LEAST_ADDED_MM
+        yield Figure("cut_sides", list(sides))
+
+        if "anterior" in sides and self._is_defaced(case, *views(mr, body)["anterior"]):
+            sides.pop("anterior", None)
+        if left_cut := ", ".join(side for side, is_whole in sides.items() if not is_whole):
             yield Finding("review", f"the body is cut off, and was not restored, on these sides: {left_cut}")
         if is_restored and (count := done.unrestored_slices):
             yield Finding("review", f"{count} slices below the head are cut off too, and were not restored")
+
+    def _is_defaced(self, case: Data, mr: Axial, body: Axial) -> bool:
+        """Whether the front was removed as in the training data, whose CTs have none either.
+
+        Removing it leaves no signal at all, where a saturation band leaves noise.
+        """
+        usual_mm = case["cohort"].get("usual_front_face_mm", 0)
+        if usual_mm < FLAT_MM or case["profile"]["front_face_mm"] > self.usual_front_factor * usual_mm:
+            return False
+        ends, rows = last_row(body.voxels[0])[:, None], np.arange(mr.shape[1])[:, None]
+        beyond_mm = (rows - ends.max(axis=2, keepdims=True)) * mr.spacing_mm[1]
+        beyond = (ends >= 0) & (beyond_mm > 0) & (beyond_mm < _BAND_MM)
+        return not beyond.any() or np.median(mr.voxels[0][beyond]) <= 0

@@ -1,10 +1,14 @@
 from dataclasses import dataclass
 
+import numpy as np
+
 from custom_transforms.base import Data
 from custom_transforms.ct_body import outline_of
 from custom_transforms.geometry.axial import Axial
 from custom_transforms.geometry.grid import without_zeroed_back
 from custom_transforms.geometry.overlap import dice
+from synthetic_ct.checks.expected_error import expects_to_cope
+from synthetic_ct.checks.place import peak_mm
 from synthetic_ct.checks.verdict import Figure, Finding, Notes, Thresholds
 from synthetic_ct.data.profile import some_slices
 
@@ -19,10 +23,18 @@ class Outline(Thresholds):
     def __call__(self, case: Data) -> Notes:
         rows = without_zeroed_back(Axial.of(case["mr"])).shape[1]
         sct, body = (some_slices(Axial.of(case[key])).voxels[0, :, :rows] for key in ("sct", "mr_outline"))
-        overlap = dice(outline_of(sct), body, if_empty=0.0)
+        made = outline_of(sct)
+        if "inferred" in case:
+            made &= body | ~some_slices(Axial.of(case["inferred"])).voxels[0, :, :rows]
+        overlap = dice(made, body, if_empty=0.0)
         yield Figure("outline_dice", overlap)
         if overlap < max(self.review_dice, self.fail_dice):
+            is_left_out = np.count_nonzero(body & ~made) > 5 * np.count_nonzero(made & ~body)
             yield Finding(
-                "fail" if overlap < self.fail_dice else "review",
-                f"its outline disagrees with the MR's (Dice {overlap:.2f})",
+                "fail"
+                if overlap < self.fail_dice and not (is_left_out and expects_to_cope(case))
+                else "review",
+                f"its outline disagrees with the MR's (Dice {overlap:.2f}), "
+                + ("leaving out signal such as noise, a ghost or a coil" if is_left_out else "and most"),
+                peak_mm(Axial((made ^ body)[None], some_slices(Axial.of(case["mr"])).affine)),
             )

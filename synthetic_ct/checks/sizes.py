@@ -12,7 +12,7 @@ _SIZES = {
 
 @dataclass(kw_only=True)
 class Sizes(Thresholds):
-    """The body or its voxels lie outside the range of the training data, by some factor."""
+    """The body or its voxels are unlike those of training, by some factor. Finer voxels do no harm."""
 
     review_factor: float
     fail_area_factor: float
@@ -21,9 +21,12 @@ class Sizes(Thresholds):
         for name, (what, unit) in _SIZES.items():
             (low, high), value = case["cohort"][name], case["profile"][name]
             yield Figure(name, value)
-            factor = max(low / value, value / high)
+            factor = max(low / value if name == "area_cm2" else 0, value / high)
             fails = name == "area_cm2" and factor > self.fail_area_factor
-            if fails or factor > self.review_factor:
+            is_learnt = (
+                name != "area_cm2" and case["learnt_artefacts"]
+            )  # its error map says what coarse voxels cost
+            if fails or (factor > self.review_factor and not is_learnt):
                 yield Finding(
                     "fail" if fails else "review",
                     f"the {what} is {value:.3g} {unit}, and was {low:.3g} to {high:.3g} in training",

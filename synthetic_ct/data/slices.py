@@ -91,6 +91,10 @@ class SliceDataset(PreparedPairs):
         cohort = cohort_profile([each["profile"] for each in facts]) | {
             "deepest_cut_mm": max(cuts, default=0)
         }
+        # A tenth of the cases have a front that is this flat or more, as where faces were removed.
+        cohort["usual_front_face_mm"] = float(
+            np.percentile([each["profile"]["front_face_mm"] for each in facts], 90)
+        )
         if channels_of(self.inputs):
             cohort["channels"] = channel_cohort([each["channel_profile"] for each in facts])
         return cohort

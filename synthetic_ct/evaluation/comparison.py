@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -33,6 +34,7 @@ class Comparison:
     truncation_mm: float = 0.0
     truncated_region: np.ndarray | None = None
     levels: SimplifyCTd | None = None  # of a six-level sCT
+    expected_mae_hu: float = math.nan  # by the model itself
     challenge: tuple[np.ndarray, np.ndarray] | None = None  # SynthRAD's mask, and the CT with its couch
 
     @classmethod
@@ -104,6 +106,13 @@ class Comparison:
                 ),
             }
         return scores
+
+    def record(self) -> dict[str, float]:
+        """What a model's validation keeps besides, to judge it and its error map by."""
+        scores = {"water_mae_hu": float(np.abs(self.reference[self.scored]).mean())}
+        return scores | (
+            {} if math.isnan(self.expected_mae_hu) else {"expected_mae_hu": self.expected_mae_hu}
+        )
 
     def scores(self) -> dict[str, float]:
         truth, found = self.reference[self.scored], self.sct[self.scored]

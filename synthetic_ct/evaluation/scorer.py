@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from custom_transforms import FindHeadd, RandSetupErrord, TruncatePosteriord
@@ -38,7 +38,9 @@ class Scorer:
             seed = int(pair["fingerprints"][0][:7], 16)
             pair = (self.setup_error or RandSetupErrord()).set_random_state(seed)(pair)  # type: ignore[operator]
         for data in self._as_scanned(pair):
-            yield Comparison.of(data, Axial.of(self.synthesizer(data)["sct"]), levels=model.levels)
+            result = self.synthesizer(data)
+            comparison = Comparison.of(data, Axial.of(result["sct"]), levels=model.levels)
+            yield replace(comparison, expected_mae_hu=result["expected_mae_hu"])
 
     def _as_scanned(self, pair: Data) -> Iterator[Data]:
         if not self._cuts or scanner_cut_mm(pair):

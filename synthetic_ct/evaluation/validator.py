@@ -41,5 +41,5 @@ class Validator(Engine):
     def _iteration(self, _: Engine, case: StoredCase) -> Comparison:
         with naming_case(case.name):
             comparisons = list(self.scorer(case.load()))
-        self.rows += [comparison.main_scores() for comparison in comparisons]
+        self.rows += [comparison.main_scores() | comparison.record() for comparison in comparisons]
         return comparisons[-1]

@@ -7,14 +7,27 @@ from typing import Any
 import cv2
 import numpy as np
 
+from custom_transforms.base import Data
 from custom_transforms.geometry.axial import Axial
-from synthetic_ct.checks.verdict import Outcome
+from synthetic_ct.checks.place import peak_mm
 
 HU_WINDOW = (-500, 1200)
 
-_PANEL = 360
+_PANEL = 340
 _LINE = 22
 _COLOURS = {"pass": (90, 200, 90), "review": (0, 180, 255), "fail": (80, 80, 255)}  # blue, green, red
+_WHITE, _MARK = (230, 230, 230), (255, 220, 0)
+_VIEWS = (
+    (0, "RL"),
+    (1, "RL"),
+    (2, "AP"),
+)  # the axis that each looks along, and what is on its left and right
+_SCALE_MM = 50
+_MOST_ERROR_HU = 500
+_KEY = (
+    f"Research only. Rows: MR, synthetic CT, expected error (0 to {_MOST_ERROR_HU} HU). "
+    "Circled: the worst place. Outlined: inferred anatomy."
+)
 
 
 def three_planes(mask: np.ndarray, affine: np.ndarray) -> list[tuple[Any, float]]:
@@ -28,48 +41,82 @@ def three_planes(mask: np.ndarray, affine: np.ndarray) -> list[tuple[Any, float]
     return [*planes, (np.s_[::-1, :, column], slice_mm / row_mm)] if len(mask) > 1 else planes[:1]
 
 
-def write_picture(path: Path, mr: Axial, sct: Axial, inferred: Axial | None, outcome: Outcome) -> None:
-    """The MR above the sCT in three planes, with what was inferred outlined, and the verdict."""
-    hu, step = sct.voxels[0], max(1, sct.shape[0] // 24)
-    shown = np.zeros(hu.shape, bool)
-    shown[::step] = hu[::step] > HU_WINDOW[0]
-    planes = three_planes(shown, sct.affine)
-    if inferred:
-        planes[::2] = three_planes(inferred.voxels[0], sct.affine)[::2]
-    signal = np.pad(mr.voxels[0], ((0, 0), (0, sct.shape[1] - mr.shape[1]), (0, 0)))
-    windows = [(signal, (0, np.percentile(signal[planes[0][0]], 99.5) + 1e-9)), (hu, HU_WINDOW)]
+def write_picture(path: Path, result: Data) -> None:
+    """The MR, the sCT and its expected error in three planes through the worst place, with the verdict."""
+    mr, sct, outcome = Axial.of(result["mr"]), Axial.of(result["sct"]), result["outcome"]
+    inferred, errors = (
+        Axial.of(result[key]) if key in result else None for key in ("inferred", "expected_error")
+    )
+    worst_mm = peak_mm(errors or sct) if outcome.worst_mm is None else outcome.worst_mm
+    at = (
+        np.linalg.solve(sct.affine, [*worst_mm, 1])[:3].round().astype(int).clip(0, np.subtract(sct.shape, 1))
+    )
+    white = np.percentile(mr.voxels[0, :, ::4, ::4], 99.5) + 1e-9
 
-    lines = [f"{outcome.verdict.upper()}  (synthetic CT, research only; inferred anatomy is outlined)"]
+    expected = (
+        "" if np.isnan(result["expected_mae_hu"]) else f", expected MAE {result['expected_mae_hu']:.0f} HU"
+    )
+    lines = [f"{outcome.verdict.upper()}: {result['name']}{expected}"]
     lines += [
         line for reason in outcome.reasons for line in textwrap.wrap(f"- {reason}".replace("²", "2"), 125)
     ]
-    page = np.zeros((2 * _PANEL + _LINE * (len(lines) + 1), 3 * _PANEL, 3), np.uint8)
-    for across, (plane, aspect) in enumerate(planes):
-        rows, columns = hu[plane].shape
-        scale = _PANEL / max(rows * aspect, columns)
-        size = (max(1, int(columns * scale)), max(1, int(rows * aspect * scale)))
-        for down, (volume, window) in enumerate(windows):
-            grey = cv2.resize(np.interp(volume[plane], window, (0, 255)).astype(np.uint8), size)
-            panel = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+    lines.append(_KEY)
+    page = np.zeros((3 * _PANEL + _LINE * (len(lines) + 1), 3 * _PANEL, 3), np.uint8)
+    for across, view in enumerate(_VIEWS if sct.shape[0] > 1 else _VIEWS[:1]):
+        plane = _Plane(view, sct, at)
+        panels = [plane.grey(mr, (0, white)), plane.grey(sct, HU_WINDOW)]
+        if errors:
+            panels.append(cv2.applyColorMap(plane.grey(errors, (0, _MOST_ERROR_HU)), cv2.COLORMAP_INFERNO))
+        for down, panel in enumerate(panels):
             if inferred:
-                mask = cv2.resize(inferred.voxels[0][plane].astype(np.uint8), size)
-                cv2.drawContours(
-                    panel,
-                    cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0],
-                    -1,
-                    _COLOURS["review"],
-                )
-            page[down * _PANEL :, across * _PANEL :][: size[1], : size[0]] = panel
+                outlines = cv2.findContours(plane.resized(inferred), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[
+                    0
+                ]
+                cv2.drawContours(panel, outlines, -1, _COLOURS["review"])
+            plane.annotate(panel)
+            top, left = (
+                number * _PANEL + (_PANEL - size) // 2
+                for number, size in zip((down, across), panel.shape, strict=False)
+            )
+            page[top:, left:][: len(panel), : panel.shape[1]] = panel
     for number, line in enumerate(lines, 1):
-        colour = _COLOURS[outcome.verdict] if number == 1 else (230, 230, 230)
-        cv2.putText(
-            page,
-            line,
-            (8, 2 * _PANEL + _LINE * number),
-            cv2.FONT_HERSHEY_SIMPLEX,
-            0.5,
-            colour,
-            1,
-            cv2.LINE_AA,
+        _write(
+            page, line, (8, 3 * _PANEL + _LINE * number), _COLOURS[outcome.verdict] if number == 1 else _WHITE
         )
     path.write_bytes(cv2.imencode(".png", page)[1].tobytes())
+
+
+class _Plane:
+    """One plane through a voxel of the sCT, drawn to scale with the head upwards."""
+
+    def __init__(self, view: tuple[int, str], grid: Axial, at: np.ndarray) -> None:
+        self._axis, self._sides = view
+        self._index, self._shape = at[self._axis], np.delete(grid.shape, self._axis)
+        extent_mm = self._shape * np.delete(grid.spacing_mm, self._axis)
+        self._pixels_per_mm = (_PANEL - 4) / extent_mm.max()
+        self._size = (extent_mm * self._pixels_per_mm).astype(int).clip(min=1)[::-1].tolist()
+        down, across = (np.delete(at, self._axis) + 0.5) / self._shape
+        self._mark = int(across * self._size[0]), int((1 - down if self._axis else down) * self._size[1])
+
+    def resized(self, image: Axial, window: tuple[float, float] = (0, 1)) -> np.ndarray:
+        plane = np.zeros(self._shape)  # the MR may have fewer rows
+        if self._index < image.shape[self._axis]:
+            own = image.voxels[0][(slice(None),) * self._axis + (self._index,)]
+            plane[: len(own), : own.shape[1]] = np.interp(own, window, (0, 255))
+        return cv2.resize(plane[::-1] if self._axis else plane, self._size).astype(np.uint8)
+
+    def grey(self, image: Axial, window: tuple[float, float]) -> np.ndarray:
+        return cv2.cvtColor(self.resized(image, window), cv2.COLOR_GRAY2BGR)
+
+    def annotate(self, panel: np.ndarray) -> None:
+        """The worst place, which side is which, and a scale."""
+        width, height = self._size
+        cv2.circle(panel, self._mark, 14, _MARK, 1, cv2.LINE_AA)
+        _write(panel, self._sides[0], (3, height // 2), _MARK)
+        _write(panel, self._sides[1], (width - 14, height // 2), _MARK)
+        cv2.line(panel, (4, height - 5), (4 + round(_SCALE_MM * self._pixels_per_mm), height - 5), _MARK, 2)
+        _write(panel, f"{_SCALE_MM} mm", (4, height - 11), _MARK)
+
+
+def _write(image: np.ndarray, text: str, at: tuple[int, int], colour: tuple[int, int, int]) -> None:
+    cv2.putText(image, text, at, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
@@ -8,9 +9,17 @@ from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
 from custom_transforms.geometry.axial import AIR_HU, Axial, last_row
 from custom_transforms.geometry.cut import Cut
 from custom_transforms.geometry.grid import without_zeroed_back
+from custom_transforms.geometry.opening import flatness, lacks_scalp, lasting
+from custom_transforms.geometry.resampling import resample
 from synthetic_ct.data.survey import head_cut, outline_in
 
 _HEAD_RADIUS_MM = 85.0
+_SHAPE_STEP_MM = 4.0  # between the slices whose shape is looked at
+#: The width of a flat back and what a round head would have behind it: in a plain cut, and at its ends.
+_PLAIN_MM, _TAPERING_MM = (65.0, 7.0), (25.0, 2.0)
+_SKINLESS_BELOW = 0.55  # generous, since the network must find the back missing too
+_LEAST_SKINLESS_MM = 6.0
+_LEAST_HOLE_MM = 10.0
 
 
 @dataclass(frozen=True)
@@ -25,8 +34,9 @@ class Restoration:
 class RestoreWhereCut:
     """Keep what a network added behind the head slices that are cut off, and nothing behind any other.
 
-    The head is all above the neck, or above ``head_above_mm`` where that is set. The case gains its
-    ``restoration``, and a mask of what was ``inferred``.
+    The head is all above the neck, or above ``head_above_mm`` where that is set. What lies inside a contour
+    always stays. A network that learnt from spoilt scans may also restore a back that has no scalp, and fill
+    a hole in one. The case gains its ``restoration``, and a mask of what was ``inferred``.
     """
 
     head_above_mm: float | None = None
@@ -40,24 +50,17 @@ class RestoreWhereCut:
     def __call__(self, case: Data) -> Data:
         mr, sct = without_zeroed_back(Axial.of(case["mr"])), Axial.of(case["sct"])
         _, row_mm, column_mm = mr.spacing_mm
-        body, cut = outline_in(case), head_cut(case, self.head_above_mm)
+        body_ends, cut = last_row(outline_in(case)), self._cut(case, sct)
         restored = cut.slices
-
-        back = ndimage.maximum_filter1d(last_row(body), 2 * round(self.skin_mm / column_mm) + 1, axis=1)
-        back = np.where(back >= 0, back, back.max(axis=1, keepdims=True))
-        back = np.minimum(back + round(self.skin_mm / row_mm), mr.shape[1] - 1)
-        rows = np.arange(sct.shape[1])[:, None]
-        for index in np.flatnonzero(~restored):
-            sct.voxels[0, index][rows > back[index]] = AIR_HU
+        self._clear_behind(case, sct, np.flatnonzero(~restored), body_ends, mr.shape[1])
 
         depth_mm, share = 0.0, 1.0
         if restored.any():
-            new_back = last_row(sct.voxels[0, restored] > TISSUE_ABOVE_HU)
-            depth_mm = (new_back - cut.last_rows[restored])[new_back >= 0].max(initial=0) * row_mm
-            at_face = last_row(body[restored]) >= cut.last_rows[restored] - 2
+            added = last_row(sct.voxels[0, restored] > TISSUE_ABOVE_HU) - cut.last_rows[restored]
+            depth_mm = added.max(initial=0) * row_mm
+            at_face = body_ends[restored] >= cut.last_rows[restored] - 2
             expected_mm2 = ((at_face.sum(axis=1) * column_mm) ** 3).sum() / (12 * _HEAD_RADIUS_MM)
-            added_mm2 = (new_back - cut.last_rows[restored])[at_face].clip(min=0).sum() * row_mm * column_mm
-            share = float(added_mm2 / max(expected_mm2, 1))
+            share = float(added[at_face].clip(min=0).sum() * row_mm * column_mm / max(expected_mm2, 1))
         unrestored = int((Cut(case["cut_rows"]).slices & ~restored).sum())
         done = Restoration(int(restored.sum()), round(float(depth_mm), 1), unrestored, share)
         case = case | {"sct": sct.image(), "restoration": done}
@@ -65,3 +68,50 @@ class RestoreWhereCut:
             inferred = outline_of(sct.voxels[0]) & cut.region(sct.shape[1])
             case["inferred"] = Axial(inferred[None], sct.affine).image()
         return case
+
+    def _cut(self, case: Data, sct: Axial) -> Cut:
+        """Where the scan ends in the head, or else where the head's own shape says that it does."""
+        if (cut := head_cut(case, self.head_above_mm)).slices.any():
+            return cut
+        step = max(1, int(_SHAPE_STEP_MM / sct.spacing_mm[0]))
+        mr, body = (Axial.of(case[key]).every(step) for key in ("mr", "mr_outline"))
+        face_mm, missing_mm = flatness(body)
+        plain, tapering = (
+            (face_mm >= width) & (missing_mm >= depth) for width, depth in (_PLAIN_MM, _TAPERING_MM)
+        )
+        is_open, ends = lasting(plain, body), last_row(outline_in(case)).max(axis=1)
+        if case.get("learnt_artefacts"):
+            added_mm = (
+                last_row(sct.every(step).voxels[0] > TISSUE_ABOVE_HU).max(axis=1) - ends[::step]
+            ) * sct.spacing_mm[1]
+            has_grown = (added_mm >= _LEAST_SKINLESS_MM) & (ends[::step] >= 0)
+            is_open |= lacks_scalp(mr, body, below=_SKINLESS_BELOW) & has_grown
+            tapering |= has_grown
+        is_open = ndimage.binary_propagation(is_open, mask=tapering).repeat(step)[: len(ends)] & (ends >= 0)
+        rows = np.where(is_open, ends, np.nan)[:, None].repeat(sct.shape[2], axis=1)
+        return head_cut(case | {"cut_rows": rows}, self.head_above_mm)
+
+    def _clear_behind(
+        self, case: Data, sct: Axial, slices: np.ndarray, ends: np.ndarray, mr_rows: int
+    ) -> None:
+        _, row_mm, column_mm = sct.spacing_mm
+        back = ndimage.maximum_filter1d(ends, 2 * round(self.skin_mm / column_mm) + 1, axis=1)
+        back = np.where(back >= 0, back, back.max(axis=1, keepdims=True))
+        back = np.minimum(back + round(self.skin_mm / row_mm), mr_rows - 1)
+        rows = np.arange(sct.shape[1])[:, None]
+        contour = resample(Axial.of(case["contour"]), sct.affine, sct.shape) if "contour" in case else None
+        for index in slices:
+            if not (case.get("learnt_artefacts") and _hole_depth(ends[index]) * row_mm > _LEAST_HOLE_MM):
+                behind = rows > back[index]
+                sct.voxels[0, index][behind & (contour.voxels[0, index] == 0) if contour else behind] = AIR_HU
+
+
+def _hole_depth(ends: np.ndarray) -> float:
+    """In rows, of the deepest hollow in a back: how far it lies inside its convex hull."""
+    if len(columns := np.flatnonzero(ends >= 0)) < 3:
+        return 0
+    feet = [[columns[0], -1], [columns[-1], -1]]
+    hull = cv2.convexHull(np.array([*zip(columns, ends[columns], strict=True), *feet], np.int32))[:, 0]
+    hull = np.array(sorted(hull[hull[:, 1] >= 0].tolist()))
+    middle = columns[len(columns) // 10 : len(columns) - len(columns) // 10]  # without the ears
+    return (np.interp(middle, *hull.T) - ends[middle]).max()

@@ -1,6 +1,7 @@
 """The whole path from one MR to its synthetic CT, which validation and inference share."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,25 @@ from custom_transforms.base import Data, steps_of
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.geometry.axial import AIR_HU, MAX_HU, Axial
 from custom_transforms.geometry.grid import without_zeroed_back
-from custom_transforms.geometry.resampling import resample, slabs
+from custom_transforms.geometry.resampling import slabs
 from synthetic_ct.data.network_input import NetworkInput
+from synthetic_ct.data.profile import merged
 from synthetic_ct.data.roles import channels_of
 from synthetic_ct.data.survey import SURVEY
 from synthetic_ct.errors import InputError
+from synthetic_ct.inference.ensemble import Ensemble
+from synthetic_ct.inference.expected_error import with_expected_error
 from synthetic_ct.inference.inferer import PatchInferer
 from synthetic_ct.inference.restoration import Restoration
-from synthetic_ct.model.model import Model
+from synthetic_ct.model.model import ERROR_UNIT_HU, Model
 from synthetic_ct.model.model_file import ModelFile
+from synthetic_ct.model.record import Record
 from synthetic_ct.model.runtime import Runtime
 
 _REACH = (1, 1, 1)  # the network's grid may end up to half of its voxel short of the MR's
 _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside the image
 #: The images of a result, each with the value that pads it.
-IMAGES = {"sct": AIR_HU, "inferred": 0, "disagreement": 0}
+IMAGES = {"sct": AIR_HU, "inferred": 0, "repaired": 0, "disagreement": 0, "expected_error": 0}
 
 
 class Synthesizer:
@@ -49,25 +54,30 @@ class Synthesizer:
         self.cohort: dict[str, Any] = {}  # what the training data were like
         self.origin: dict[str, Any] = {}  # which model this is, as a result says it
         self._networks: list[Callable[[Tensor], Tensor]] = []
+        self.records = [Record()]  # of each network
 
     def load(self, model_file: ModelFile) -> None:
         """Take the weights of a model file, or of several whose outputs are to be averaged."""
-        networks = []
-        for member in model_file.members:
-            member.load(self.model)
+        networks, members = (
+            [],
+            sorted((member.sha256(), index) for index, member in enumerate(model_file.members)),
+        )
+        files = [model_file.members[index] for _, index in members]  # so that their order changes nothing
+        for file in files:
+            file.load(self.model)
             networks.append(self.runtime.frozen(self.model.network))
-        self._networks = networks
-        self.cohort = model_file.record["training"]["cohort"]
+        self._networks, self.records = networks, [file.validation for file in files]
+        self.cohort = merged([file.record["training"]["cohort"] for file in files])
         self.origin = {
             "bundle": self.model.bundle,
             "task": model_file.record["training"].get("task"),
             "recipe": model_file.recipe,
-            "model_sha256": " + ".join(member.sha256() for member in model_file.members),
+            "model_sha256": " + ".join(sha256 for sha256, _ in members),
         }
 
     def refresh(self) -> None:
         """Take the weights that the model's network has now."""
-        self._networks = [self.runtime.frozen(self.model.network)]
+        self._networks, self.records = [self.runtime.frozen(self.model.network)], [Record()]
 
     def __call__(self, case: Data) -> Data:
         """Give a surveyed case its ``restoration`` and its ``sct``, in int16 HU.
@@ -88,6 +98,7 @@ class Synthesizer:
         roomy = (slices, rows + int(self.model.grid.room_behind_mm / row_mm), columns)
 
         result = inputs | {key: case[key] for key in SURVEY} | self._on_grid(inputs, seen.affine, roomy)
+        learnt_artefacts = result["learnt_artefacts"] = "expected_error" in result
         for step in self.postprocessing:
             result = step(result)
         sct = Axial.of(result["sct"])
@@ -97,6 +108,7 @@ class Synthesizer:
             result["sct"] = Axial(
                 sct.voxels.round().clip(AIR_HU, MAX_HU).astype(np.int16), sct.affine
             ).image()
+        result = with_expected_error(result, self.records)
         if len(behind := np.flatnonzero((sct.voxels[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
             rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / row_mm))
 
@@ -108,43 +120,49 @@ class Synthesizer:
             return Axial(final, seen.affine).image(order_of=case["mr"])
 
         images = {name: stored(name) for name in IMAGES if name in result}
-        return (
-            case | images | {"restoration": result.get("restoration", Restoration()), "cohort": self.cohort}
-        )
+        facts = {
+            "restoration": result.get("restoration", Restoration()),
+            "expected_mae_hu": result["expected_mae_hu"],
+            "learnt_artefacts": learnt_artefacts,
+        }
+        return case | images | facts | {"cohort": self.cohort, "records": self.records}
 
     def _on_grid(self, inputs: Data, affine: np.ndarray, shape: Sequence[int]) -> Data:
-        output, spread = self._outputs(inputs)
+        output, maps = self._outputs(inputs)
         hu = np.empty((1, *shape), np.int16)
         for some, slab in slabs(output, affine, shape, reach=_REACH):
             hu[:, some] = self.model.ct_scale.to_hu(slab).round_().numpy()
-        images = {"sct": hu}
-        if spread:
-            images["disagreement"] = (
-                resample(spread, affine, shape, reach=_REACH).voxels.round().astype(np.int16)
-            )
+        images = {"sct": hu} | {name: np.empty_like(hu) for name in maps}
+        for name, image in maps.items():
+            for some, slab in slabs(image, affine, shape, reach=_REACH):
+                images[name][:, some] = slab.round_().clamp_(max=MAX_HU - AIR_HU).numpy()
         return {name: Axial(voxels, affine).image() for name, voxels in images.items()}
 
-    def _outputs(self, inputs: Data) -> tuple[Axial, Axial | None]:
-        """The networks' mean output on their own grid, and for several the SD of their HU."""
+    def _outputs(self, inputs: Data) -> tuple[Axial, dict[str, Axial]]:
+        """The networks' mean output on their own grid, and there their maps in HU."""
         if not self._networks:
             raise RuntimeError("the model's weights have not been loaded")
         data = Compose(steps_of(self.model.preprocessing))(self.model.grid(inputs))
-        seen = NetworkInput(data, self.model.inputs, self.model.patches)
-        body = seen.body
+        seen, scale = NetworkInput(data, self.model.inputs, self.model.patches), self.model.ct_scale
         if "contour" in inputs:
-            _check_contour(Axial.of(data["contour"]).voxels[0], body.voxels[0])
-        outputs = (self.inferer(seen, network) for network in self._networks)
-        if len(self._networks) == 1:
-            return Axial(next(outputs), body.affine), None
+            _check_contour(Axial.of(data["contour"]).voxels[0], seen.body.voxels[0])
 
-        mean: Any = 0
-        mean_hu, squares = torch.zeros(2, 1, *body.shape)
-        for count, output in enumerate(map(torch.from_numpy, outputs), 1):
-            mean += (output.softmax(dim=0) if self.model.levels else output) / len(self._networks)
-            change = self.model.ct_scale.to_hu(output) - mean_hu  # Welford's running variance
-            mean_hu += change / count
-            squares += change.square_() * (1 - 1 / count)
-        return Axial(mean.numpy(), body.affine), Axial((squares / (count - 1)).sqrt_().numpy(), body.affine)
+        ensemble = Ensemble(scale, by_probability=self.model.levels is not None)
+        for network, record in zip(self._networks, self.records, strict=True):
+            output = torch.from_numpy(self.inferer(seen, partial(_with_error_in_hu, network, scale.channels)))
+            ensemble.add(output[: scale.channels], output[scale.channels :].mul_(record.calibration))
+        output, maps = ensemble.result()
+        return Axial(output.numpy(), seen.body.affine), {
+            name: Axial(image.numpy(), seen.body.affine) for name, image in maps.items()
+        }
+
+
+def _with_error_in_hu(network: Callable[[Tensor], Tensor], channels: int, batch: Tensor) -> Tensor:
+    """Before patches and mirror images are averaged, which a logarithm would bias."""
+    output = network(batch)
+    with torch.inference_mode():
+        output[:, channels:].clamp_(max=8).exp_().mul_(ERROR_UNIT_HU)
+    return output
 
 
 def _check_contour(contour: np.ndarray, body: np.ndarray) -> None:

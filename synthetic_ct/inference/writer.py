@@ -1,4 +1,6 @@
 import json
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from synthetic_ct.io.dicom import Identity, Scanner, SeriesLabel, write_ct_serie
 _NAMES = {"nifti": "sct.nii.gz", "dicom": "dicom"}
 _MAPS = {
     "inferred": "1 where the anatomy was inferred, not seen",
+    "expected_error": "How wrong each voxel is expected to be, in HU",
     "disagreement": "The SD between the models, in HU",
 }
 
@@ -63,6 +66,9 @@ class ResultWriter:
             "case": result["name"],
             "verdict": outcome.verdict,
             "reasons": outcome.reasons,
+            "expected_mae_hu": None
+            if math.isnan(expected_hu := result["expected_mae_hu"])
+            else round(expected_hu, 1),
             **vars(result["restoration"]),
             **outcome.figures,
             **synthesizer.origin,
@@ -80,7 +86,12 @@ class ResultWriter:
             Axial.of(result["sct"]),
             Axial.of(result["inferred"]) if "inferred" in result else None,
         )
-        with replacing(folder, stale=earlier) as staged:
+        with replacing(folder, stale=earlier) as staged, ThreadPoolExecutor(1) as beside:
+            # Compression needs no interpreter, and so runs while the DICOM is written.
+            maps = beside.map(
+                lambda kind: write_nifti(result[kind], staged / f"{kind}.nii.gz", description=_MAPS[kind]),
+                [kind for kind in _MAPS if kind in result],
+            )
             if as_dicom:
                 derivation = f"Supersedes the series {self.supersedes}. " * bool(self.supersedes)
                 derivation += f"Synthesised from MR by {in_words(synthesizer.origin)}"
@@ -96,10 +107,8 @@ class ResultWriter:
                 )
             else:
                 write_nifti(result["sct"], staged / name, description=description)
-            for kind, meaning in _MAPS.items():
-                if kind in result:
-                    write_nifti(result[kind], staged / f"{kind}.nii.gz", description=meaning)
-            write_picture(staged / "qa.png", Axial.of(result["mr"]), sct, inferred, outcome)
+            write_picture(staged / "qa.png", result)
+            list(maps)  # raises what went wrong in them
             qa["files"] = sorted(entry.name for entry in staged.iterdir())
             (staged / "qa.json").write_text(json.dumps(qa, indent=2) + "\n", encoding="utf-8")
         return folder / name

@@ -1,7 +1,12 @@
 """Read what earlier releases stored in ``model.pt``."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import torch
+from torch import Tensor, nn
+
+from custom_networks import CompactUNet
 from synthetic_ct.data.roles import input_names
 
 _PUBLISHED = "train.yaml or a variant"
@@ -18,3 +23,13 @@ def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
         "model": model,
         "training": record["training"] | {"recipe": recipe, "infers_as": model["bundle"]},
     }
+
+
+def grown(weights: Mapping[str, Tensor], network: nn.Module) -> Mapping[str, Tensor]:
+    """Weights from before a network had an error map, with that map's own left as they start."""
+    for prefix, layer in network.named_modules():
+        if isinstance(layer, CompactUNet) and layer.error_map:
+            for name, fresh in layer.output.named_parameters(f"{prefix}.output".lstrip(".")):
+                if name in weights and weights[name].shape == fresh[:-4].shape:
+                    weights = {**weights, name: torch.cat([weights[name], fresh.detach()[-4:].cpu()])}
+    return weights

@@ -13,9 +13,19 @@ from synthetic_ct.data.roles import channels_of
 from synthetic_ct.errors import InputError
 from synthetic_ct.model.description import describe
 
+ERROR_UNIT_HU = 100.0
+
 
 class CTScale(Protocol):
-    """How a network represents a CT. Zero in every channel is air."""
+    """How a network represents a CT. Zero in every channel is air.
+
+    A network that gives one more than its ``channels`` gives an error map: log(error / ``ERROR_UNIT_HU``).
+    """
+
+    @property
+    def channels(self) -> int: ...
+
+    def error_hu(self, output: Tensor, target: Tensor) -> Tensor: ...
 
     def __call__(self, data: Data) -> Data: ...
 

@@ -18,8 +18,9 @@ from synthetic_ct.data.roles import channels_of, input_names
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.io import replacing
 from synthetic_ct.model.description import build, differences, lacks_arguments
-from synthetic_ct.model.migration import from_format_1
+from synthetic_ct.model.migration import from_format_1, grown
 from synthetic_ct.model.model import Model
+from synthetic_ct.model.record import Record
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class ModelFile:
     def load_weights(self, network: torch.nn.Module, inputs: Sequence[str]) -> None:
         self._require_same("inputs", list(inputs))
         try:
-            network.load_state_dict(self._weights, strict=True)
+            network.load_state_dict(grown(self._weights, network), strict=True)
         except RuntimeError as error:
             raise InputError(f"{self.path} does not fit this network: {one_line(error)[:300]}") from error
 
@@ -109,17 +110,21 @@ class ModelFile:
         return config_file(BUNDLES / ours, "inference"), {"_meta_#name": checked_name(name)}
 
     @property
+    def validation(self) -> Record:
+        return Record.of(self.record["training"].get("validation"))
+
+    @property
     def recipe(self) -> str:
         """How the models were trained, in a few words."""
         recipes = (member.record["training"]["recipe"] for member in self.members)
-        return " + ".join(dict.fromkeys(f"{each['name']} ({each['method']})" for each in recipes))
+        return " + ".join(sorted({f"{each['name']} ({each['method']})" for each in recipes}))
 
     def _require_same(self, name: str, present: Any) -> None:
         for difference in differences(self.record["model"][name], present, name):
             raise InputError(f"{self.path} was trained with the {difference}")
 
     def sha256(self) -> str:
-        with self.path.open("rb") as file:
+        with self._existing().open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     @cached_property
@@ -136,12 +141,16 @@ class ModelFile:
             )
         return record
 
-    @cached_property
-    def _weights(self) -> Any:
+    def _existing(self) -> Path:
         if not self.path.is_file():
             hint = "is a folder; name the model.pt in it" if self.path.is_dir() else "does not exist"
             raise InputError(f"checkpoint {self.path} {hint}")
+        return self.path
+
+    @cached_property
+    def _weights(self) -> Any:
+        path = self._existing()
         try:
-            return torch.load(self.path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=True)
         except Exception as error:  # a damaged file fails in many ways
             raise InputError(f"checkpoint {self.path} is damaged, or holds more than weights") from error

@@ -2,26 +2,49 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from torch import nn
+from torch.nn.functional import poisson_nll_loss
 
+from custom_transforms.base import require_number
 from synthetic_ct.data.batches import Batch
+from synthetic_ct.model.model import ERROR_UNIT_HU, CTScale
 from synthetic_ct.training.losses import Loss, Losses
 from synthetic_ct.training.method import MakeOptimizer, Method, Values, where_covered
 
 
 class Paired(Method):
-    """Supervised training, by ``losses`` between the synthetic CT and the registered real one."""
+    """Supervised training, by ``losses`` between the synthetic CT and the registered real one.
+
+    Given the ``ct_scale``, a generator with an error map learns it too, at ``error_weight``.
+    """
 
     in_words = "a paired loss, with no GAN"
 
-    def __init__(self, *, generator: nn.Module, losses: Sequence[Loss], optimizer: MakeOptimizer) -> None:
+    def __init__(
+        self,
+        *,
+        generator: nn.Module,
+        losses: Sequence[Loss],
+        optimizer: MakeOptimizer,
+        ct_scale: CTScale | None = None,
+        error_weight: float = 0.02,
+    ) -> None:
         super().__init__()
+        require_number("error_weight", error_weight, low=0)
         self.generator = generator
         self.losses = Losses(losses, images=("sct", "ct", "mr"))
+        self.ct_scale = ct_scale
+        self.error_weight = error_weight
         self.optimizers = [optimizer(generator.parameters())]
 
     def step(self, batch: Batch, autocast: AbstractContextManager) -> Values:
         with autocast:
-            sct = where_covered(self.generator(batch["inputs"]).float(), batch)
+            output = where_covered(self.generator(batch["inputs"]).float(), batch)
+        sct = output[:, : self.ct_scale.channels] if self.ct_scale else output
         total, each = self.losses({"sct": sct, "ct": batch["ct"], "mr": batch["inputs"][:, :1]})
+        if self.ct_scale and output.shape[1] > sct.shape[1]:
+            # This loss is least at the mean error, and heeds large errors most, as an MAE does.
+            error = self.ct_scale.error_hu(sct.detach(), batch["ct"]) / ERROR_UNIT_HU
+            each["error_map"] = poisson_nll_loss(output[:, -1:].clamp(max=8), error)
+            total = total + self.error_weight * each["error_map"]
         self.descend(self.optimizers[0], total)
         return each

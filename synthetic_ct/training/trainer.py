@@ -16,6 +16,7 @@ from synthetic_ct.data import PreparedPairs, SliceBatches, prepare
 from synthetic_ct.data.batches import Batch
 from synthetic_ct.errors import InputError, one_line
 from synthetic_ct.model import ModelFile, Runtime
+from synthetic_ct.model.migration import grown
 from synthetic_ct.model.provenance import Provenance
 from synthetic_ct.progress import progress_bar
 from synthetic_ct.training.budget import Budget
@@ -122,6 +123,12 @@ class Trainer(Engine):
         ):
             super().run(batches)
         ranks.gathered(None)  # no rank goes on before the files are there
+        if (
+            ranks.is_writer()
+            and self.folder.model_path.exists()
+            and (why := ModelFile(self.folder.model_path).validation.failing())
+        ):
+            logger.warning("%s will fail every case, because %s", self.folder.model_path, why)
 
     def _checkpoint(self) -> dict[str, Any] | None:
         found: Any = None
@@ -136,7 +143,7 @@ class Trainer(Engine):
     def _resume(self, state: dict[str, Any], length: int) -> int:
         self.folder.check_cases(state["cases"], self._cases)
         try:
-            self.method.load_state_dict(state["method"])
+            self.method.load_state_dict(grown(state["method"], self.method))
         except RuntimeError as error:
             raise InputError(
                 f"{self.folder.path} holds a run of other networks ({one_line(error)[:200]}); give the "

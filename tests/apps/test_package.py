@@ -21,7 +21,7 @@ from synthetic_ct.apps.cli import main
 from synthetic_ct.configs import BUNDLE_NAMES, BUNDLES
 from synthetic_ct.io import read_volume
 from synthetic_ct.model import ModelFile
-from tests.helpers import HEAD, TINY, config_files, infer, run_bundle
+from tests.helpers import HEAD, TINY, config_files, infer, rescored, run_bundle
 
 ROOT = Path(__file__).parents[2]
 VARIANTS = {
@@ -59,6 +59,7 @@ def packaged(request, tmp_path_factory, head_cases):
     run_bundle(
         "train", *overlays, bundle=request.param, dataset_dir=cases, output_dir=root / "run", **settings
     )
+    rescored(root / "run/model.pt", water_mae_hu=2000.0)  # after one epoch it is worse than real water
     main(["package", str(root / "run"), str(root / "zoo")])
     return root / "zoo" / request.param
 
@@ -159,7 +160,7 @@ def test_large_weights_are_listed_and_a_package_is_never_overwritten(head_run, t
     main(["package", str(head_run), str(tmp_path), "--weights-url", "https://example.org/model.pt"])
     (entry,) = yaml.safe_load((tmp_path / HEAD / "large_files.yml").read_text())["large_files"]
     assert monai.apps.check_hash(tmp_path / HEAD / entry["path"], entry["hash_val"], entry["hash_type"])
-    assert json.loads((tmp_path / HEAD / "configs/train.json").read_text())["max_epochs"] == 40
+    assert json.loads((tmp_path / HEAD / "configs/train.json").read_text())["max_epochs"] == 60
     with pytest.raises(SystemExit, match="exists already"):
         main(["package", str(head_run), str(tmp_path)])
 

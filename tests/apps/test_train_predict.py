@@ -16,7 +16,7 @@ from synthetic_ct.configs import BUNDLES
 from synthetic_ct.data.phantoms import head_phantom
 from tests.clinic import Clinic
 from tests.dicom_files import read_ct_slices, write_series
-from tests.helpers import HEAD, TINY, UNET, run_bundle
+from tests.helpers import HEAD, TINY, UNET, rescored, run_bundle
 
 QUICK = [f"--{name}={value}" for name, value in (TINY | {"max_epochs": 1}).items()]
 
@@ -98,6 +98,7 @@ def pelvis(tmp_path_factory, head_cases):
     root = tmp_path_factory.mktemp("pelvis")
     command("copy", UNET, root, "--name", "pelvis_sct", "--site", "pelvis")
     command("train", head_cases, root / "run", "--bundle", root / "pelvis_sct", *QUICK)
+    rescored(root / "run/model.pt", water_mae_hu=2000.0)
     return root
 
 
@@ -129,6 +130,7 @@ def test_a_copy_with_its_own_inference_is_asked_for_and_never_found_through_the_
     ):
         (bundle / "configs" / file).write_text((bundle / "configs" / file).read_text().replace(old, new))
     command("train", head_cases, tmp_path / "run", "--bundle", bundle, *QUICK)
+    rescored(tmp_path / "run/model.pt", water_mae_hu=2000.0)
     predict = ["predict", head_cases / "p0", tmp_path / "out", "--model", tmp_path / "run/model.pt"]
     with pytest.raises(SystemExit, match="of the bundle knee, whose inference config is not one of ours"):
         command(*predict)

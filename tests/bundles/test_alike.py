@@ -64,7 +64,7 @@ def test_the_cgans_cpu_overlay_only_adds_to_the_u_nets():
 def test_the_head_makes_the_abdomens_checks_with_the_same_thresholds():
     abdomen, head = entries(UNET, "inference.yaml"), entries(HEAD, "inference.yaml")
     assert set(abdomen["checks"]) < set(head["checks"])
-    assert all(abdomen[name[1:]] == head[name[1:]] for name in abdomen["checks"])
+    assert all(abdomen[name[1:]].items() <= head[name[1:]].items() for name in abdomen["checks"])
 
 
 @pytest.mark.parametrize("bundle", BUNDLE_NAMES)

@@ -14,6 +14,7 @@ from torch import nn
 from synthetic_ct.api import SyntheticCT
 from synthetic_ct.apps.cli import main
 from synthetic_ct.configs import open_workflow
+from synthetic_ct.data.phantoms import head_phantom
 from synthetic_ct.model import ModelFile
 from synthetic_ct.training import Loss
 from tests.helpers import DIXON, HEAD, TINY, UNET, failure, infer, run_bundle, voxels
@@ -38,7 +39,7 @@ def test_the_manuals_example_adds_a_channel_a_loss_and_a_check(
     qa = json.loads(Path("OUT/p/qa.json").read_text())
     assert qa["inputs"] == ["mr", "mr_water", "mr_fat"]
     assert f"it reaches {qa['densest_hu']} HU, which is beyond our density table" in qa["reasons"]
-    assert "Contrast(review_distance=6.0, fail_distance=7.0)" in qa["checks"]
+    assert "Contrast(review_distance=6.0, fail_distance=7.0, trusted_distance=11.0)" in qa["checks"]
     assert EventAccumulator("RUN/tensorboard").Reload().Scalars("loss/edges")[-1].value > 0
     assert all(name.startswith("generator.") for name in torch.load("RUN/checkpoint.pt")["method"])
 
@@ -78,9 +79,13 @@ def test_post_processing_is_a_list_of_transforms_that_never_see_the_truth(head_r
     assert "Key `ct`" in failure("evaluate", overlay, **settings)
 
 
-def test_thresholds_are_settings_and_no_checks_are_no_pass(head_run, head_cases):
+def test_thresholds_are_settings_and_no_checks_are_no_pass(head_run):
     def verdict(**settings):
-        return SyntheticCT(head_run / "model.pt", **settings).synthesize(head_cases / "p0").verdict
+        return (
+            SyntheticCT(head_run / "model.pt", **settings)
+            .synthesize(head_phantom(100, (12, 4, 4)).mr)
+            .verdict
+        )
 
     assert [verdict(), verdict(**{"outline#fail_dice": 1.0}), verdict(checks=[])] == [
         "pass",

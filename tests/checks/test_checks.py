@@ -15,7 +15,7 @@ from synthetic_ct.data.profile import cohort_profile, mr_profile
 from synthetic_ct.io import read_mask, read_volume
 from synthetic_ct.io.dicom import StructureSet
 from tests.dicom_files import read_ct_slices, write_series
-from tests.helpers import HEAD, cropped, failure, run_bundle, voxels
+from tests.helpers import HEAD, UNET, cropped, failure, run_bundle, voxels
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +30,16 @@ def head():
 
 @pytest.fixture(scope="module")
 def check():
-    """The head bundle's checks, on a result of which some entries are changed."""
-    checks = open_workflow(HEAD, ["inference"]).parser.get_parsed_content("checks")
-    return lambda result, cohort=(), **changes: judge(
-        result | changes | {"cohort": result["cohort"] | dict(cohort)}, checks
-    )
+    """A bundle's checks, on a result of which some entries are changed."""
+    checks = {
+        bundle: open_workflow(bundle, ["inference"]).parser.get_parsed_content("checks")
+        for bundle in (HEAD, UNET)
+    }
+
+    def checked(result, cohort=(), bundle=HEAD, **changes):
+        return judge(result | changes | {"cohort": result["cohort"] | dict(cohort)}, checks[bundle])
+
+    return checked
 
 
 def part(image, index):
@@ -71,7 +76,10 @@ def test_lungs_in_the_training_data_do_not_hide_a_void_below_them(synthesize, ch
     mr = abdomens[0]
 
     def has_void():
-        return any("signal void" in reason for reason in check(synthesize(mr.image()), cohort).reasons)
+        return any(
+            "signal void" in reason
+            for reason in check(synthesize(mr.image()), cohort, UNET, learnt_artefacts=False).reasons
+        )
 
     assert not has_void()
     mr.voxels[:, 2:6, 52:62, 52:62] = 0
@@ -84,12 +92,12 @@ def test_lungs_in_the_training_data_do_not_hide_a_void_below_them(synthesize, ch
         ("area_cm2", 1.5, "review", "cross-section"),
         ("area_cm2", 1 / 3, "fail", "cross-section"),
         ("pixel_mm", 1 / 3, "review", "pixel size"),
-        ("slice_mm", 1.5, "review", "slice spacing"),
+        ("slice_mm", 1 / 1.5, "review", "slice spacing"),
     ],
 )
 def test_a_size_outside_the_training_range_is_named(synthesize, check, head, name, factor, verdict, words):
     good = synthesize(head.mr)
-    found = check(good, {name: [factor * mr_profile(Axial.of(head.mr))[name]] * 2})
+    found = check(good, {name: [factor * mr_profile(Axial.of(head.mr))[name]] * 2}, learnt_artefacts=False)
     assert (found.verdict, [words in reason for reason in found.reasons]) == (verdict, [True])
 
 
@@ -115,7 +123,7 @@ def test_an_mr_unlike_the_training_data_fails(model, head, kind):
     }[kind]()
     result = model.synthesize(mr)
     assert result.verdict == "fail"
-    assert "contrast" in result.reasons[0]
+    assert "contrast" in "; ".join(result.reasons)
 
 
 def test_deep_restoration_no_bone_and_a_wrong_outline_are_noticed(synthesize, check, head):
@@ -188,7 +196,7 @@ def test_a_head_that_is_left_almost_flat_does_not_count_as_restored(synthesize, 
     good, rows = synthesize(mr), mr.shape[2]
     flat = Axial.of(good["sct"].clone())
     flat.voxels[:, :, rows + 1 :] = -1024
-    (restore,) = synthesize.synthesizer.postprocessing
+    restore = synthesize.synthesizer.postprocessing[0]
     result = restore(good | {"sct": flat.image()})
     assert result["restoration"].restored_depth_mm == 4
     found = check(result)

@@ -170,7 +170,13 @@ def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
     for case in "ab":
         images = (mr, np.where(body, mr - 100, -1000), body)
         Phantom(*(image(voxels, (3, 4, 4)) for voxels in images)).write(tmp_path / "cases" / case)
-    settings = TINY | {"augmentation": [], "end_slices": 0, "neighbours_mm": [-6, 3], "batch_size": 4}
+    settings = TINY | {
+        "augmentation": [],
+        "artefacts": [],
+        "end_slices": 0,
+        "neighbours_mm": [-6, 3],
+        "batch_size": 4,
+    }
     workflow = open_workflow(
         "unet_abdomen_sct",
         ["train", "tuned"],

@@ -18,7 +18,9 @@ def result(folder, name="sct"):
 
 
 def test_models_are_averaged_and_their_disagreement_is_the_sd(head_run, head_cases, tmp_path):
-    higher = with_output(head_run / "model.pt", tmp_path / "b.pt", lambda _, bias: bias.add_(100 * 2 / 4095))
+    higher = with_output(
+        head_run / "model.pt", tmp_path / "b.pt", lambda _, bias: bias[:4].add_(100 * 2 / 4095)
+    )
     settings = {"dataset_dir": head_cases / "p0", "precision": "fp32"}
     infer(checkpoint=head_run / "model.pt", output_dir=tmp_path / "one", **settings)
     infer(checkpoint=[str(head_run / "model.pt"), higher], output_dir=tmp_path / "two", **settings)
@@ -32,7 +34,7 @@ def test_six_levels_are_averaged_by_probability_and_other_models_do_not_mix(head
     run_bundle("train", "tuned", output_dir=tmp_path, max_epochs=1, batch_size=32, **TINY, **settings)
 
     def believing(name, probabilities):
-        logits = torch.tensor(probabilities).log().repeat_interleave(4)
+        logits = torch.tensor([*probabilities, 1]).log().repeat_interleave(4)
         return with_output(
             tmp_path / "model.pt", tmp_path / name, lambda weight, bias: (weight.zero_(), bias.copy_(logits))
         )

@@ -130,7 +130,7 @@ def test_the_series_belongs_to_the_mrs_patient_and_holds_the_restored_head(expor
     assert first.SeriesDescription == "QA PASS: SYNTHETIC CT - RESEARCH ONLY"
     assert synthesize.synthesizer.origin["model_sha256"] in first.DerivationDescription
     assert first.Rows > export.mr.shape[2]
-    assert np.abs(hu_of(slices) - synthesize(export.mr).sct.numpy()[0]).max() <= 1
+    assert np.abs(hu_of(slices) - synthesize(export.mr)["sct"].numpy()[0]).max() <= 1
     assert "Иванова" not in "".join(capfd.readouterr()) + (folder.parent / "qa.json").read_text()
     assert dciodvfy_errors(folder / "CT0001.dcm") == dciodvfy_errors(folder / "RS.dcm") == []
 
@@ -147,6 +147,7 @@ def test_a_second_run_replaces_the_whole_series_or_none_of_it(export, monkeypatc
     assert {each.SeriesInstanceUID for each in read_ct_slices(folder)} == {series}
     assert sorted(entry.name for entry in folder.parent.iterdir()) == [
         "dicom",
+        "expected_error.nii.gz",
         "inferred.nii.gz",
         "qa.json",
         "qa.png",

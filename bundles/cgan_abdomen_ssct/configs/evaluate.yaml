@@ -25,7 +25,9 @@ untrained_network: {_target_: custom_networks.Pix2PixUNet, out_channels: 6, _mod
 network_def: $@model_file.part('network', @untrained_network)
 inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches", batch_size: "@batch_size"}
 ct_scale: $@model_file.part('ct_scale')         # its output as HU, back on the MR's grid
-postprocessing: []
+postprocessing:
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0}
+  - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- Engine
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}

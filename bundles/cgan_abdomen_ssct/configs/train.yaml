@@ -42,11 +42,14 @@ max_validations: 10
 inputs: {_target_: synthetic_ct.data.input_names, channels: "@channels"}
 grid: {_target_: custom_transforms.AxialGridd, keys: [mr, ct, body, uncovered], allow_missing_keys: true, spacing_mm: "@spacing_mm"}
 augmentation: []
+artefacts: []
 preprocessing:  # is stored in the model for inference
   - _target_: custom_transforms.MRBodyMaskd
   - {_target_: custom_transforms.PercentileMRd, percentile: 99.5}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size"}
-postprocessing: []  # in validation, as at inference
+postprocessing:  # in validation, as at inference
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0}
+  - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- What is predicted
 ct_scale: {_target_: custom_transforms.SimplifyCTd, thresholds_hu: "@thresholds_hu", levels_hu: "@levels_hu"}
@@ -102,7 +105,7 @@ model:
 cache: {_target_: synthetic_ct.data.Cache, folder: $@cache_dir or @output_dir + '/cache'}
 
 train:
-  preprocessing: ["@augmentation", "@preprocessing", "@ct_scale"]
+  preprocessing: ["@augmentation", "@artefacts", "@preprocessing", "@ct_scale"]
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training

@@ -55,6 +55,7 @@ grid:
   room_behind_mm: "@room_behind_mm"
 find_head: {_target_: custom_transforms.FindHeadd, head_above_mm: "@head_above_mm"}
 augmentation: []
+artefacts: []
 setup_error:
   _target_: custom_transforms.RandSetupErrord
   _disabled_: $not @with_contour
@@ -68,6 +69,8 @@ ct_scale: {_target_: custom_transforms.ScaleHUd, top: 2.0}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", room_behind_mm: "@room_behind_mm"}
 postprocessing:  # in validation, as at inference
   - {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm", skin_mm: 2.0}
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, trust_vault: true}
+  - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- The method
 loss: {_target_: torch.nn.L1Loss}
@@ -121,7 +124,7 @@ model:
 cache: {_target_: synthetic_ct.data.Cache, folder: $@cache_dir or @output_dir + '/cache'}
 
 train:
-  preprocessing: ["@augmentation", "@setup_error", "@keep_complete_mr", "@truncation", "@preprocessing", "@ct_scale"]
+  preprocessing: ["@augmentation", "@artefacts", "@setup_error", "@keep_complete_mr", "@truncation", "@preprocessing", "@ct_scale"]
   dataset:
     _target_: synthetic_ct.data.SliceDataset
     data: $@folds.training

@@ -21,11 +21,21 @@ augmentation:
     max_stretch: 0.12
     max_bend_mm: 5
   - _target_: custom_transforms.RandMRContrastd
+artefacts:  # what scanners do to an MR, each to this share of the slices. The CT stays whole
+  - {_target_: custom_transforms.RandShadingd, prob: 0.06}
+  - {_target_: custom_transforms.RandThickSlicesd, prob: 0.06}
+  - {_target_: custom_transforms.RandStrayObjectd, prob: 0.06}
+  - {_target_: custom_transforms.RandGhostsd, prob: 0.06}
+  - {_target_: custom_transforms.RandWrapd, prob: 0.05}
+  - {_target_: custom_transforms.RandVoidd, prob: 0.15}
+  - {_target_: custom_transforms.RandBandd, prob: 0.1}
+  - {_target_: custom_transforms.RandNoised, prob: 0.1}
+  - {_target_: custom_transforms.RandCutd, prob: 0.2}
 keep_complete_mr: null
 truncation:
   _target_: custom_transforms.RandTruncatePosteriord
   depth_mm: "@truncation_mm"
-  prob: 0.8
+  prob: 0.5
   plane_prob: 0.5
   max_tilt_deg: 20.0
 preprocessing:
@@ -42,10 +52,11 @@ skin_mm: 2.0
 losses:
   - {_target_: synthetic_ct.training.Loss, name: paired, function: "@loss"}
 in_channels: $len(@inputs) + len(@neighbours_mm)
-network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", widths: "@widths"}
+network_def: {_target_: custom_networks.CompactUNet, in_channels: "@in_channels", widths: "@widths", error_map: true}
 method:
   _target_: synthetic_ct.training.Paired
   generator: "@network_def"
   losses: "@losses"
+  ct_scale: "@ct_scale"
   optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
 schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}

@@ -35,18 +35,38 @@ untrained_network: {_target_: custom_networks.Pix2PixUNet, _mode_: callable}  # 
 network_def: $@model_file.part('network', @untrained_network)
 inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches", batch_size: "@batch_size"}
 ct_scale: $@model_file.part('ct_scale')         # its output as HU, back on the MR's grid
-postprocessing: []
+postprocessing:
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0}
+  - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- The checks of each result, with their thresholds. An overlay adds one to the list with +checks.
-cut_sides: {_target_: synthetic_ct.checks.CutSides, least_restored_share: 0.4}
-contrast: {_target_: synthetic_ct.checks.Contrast, review_distance: 5.0, fail_distance: 7.0}
-each_channel: {_target_: synthetic_ct.checks.Channels, review_distance: 10.0, fail_distance: 20.0, review_swapped_share: 0.1}
-sizes: {_target_: synthetic_ct.checks.Sizes, review_factor: 1.3, fail_area_factor: 2.5}
+model_record: {_target_: synthetic_ct.checks.ModelRecord}
+lost_slices: {_target_: synthetic_ct.checks.LostSlices, fail_correlation: 0.25, fail_area_share: 0.1}
+seams: {_target_: synthetic_ct.checks.Seams, review_factor: 2.4}
+repairs: {_target_: synthetic_ct.checks.Repairs, review_mm2: 400.0}
 signal_void: {_target_: synthetic_ct.checks.SignalVoid, review_mm: 20.0, review_factor: 1.1}
+cut_sides: {_target_: synthetic_ct.checks.CutSides, least_restored_share: 0.4}
+contrast: {_target_: synthetic_ct.checks.Contrast, review_distance: 5.0, fail_distance: 7.0, trusted_distance: 11.0}
+each_channel: {_target_: synthetic_ct.checks.Channels, review_distance: 10.0, fail_distance: 20.0, review_swapped_share: 0.1}
+expected_error: {_target_: synthetic_ct.checks.ExpectedError, review_factor: 1.3, fail_factor: 3.0}
+sizes: {_target_: synthetic_ct.checks.Sizes, review_factor: 1.3, fail_area_factor: 2.5}
 outline: {_target_: synthetic_ct.checks.Outline, review_dice: 0.93, fail_dice: 0.8}
 bone_share: {_target_: synthetic_ct.checks.BoneShare, review_less_factor: 3.0, review_more_factor: 2.0, fail_more_factor: 4.0}
 distortion: {_target_: synthetic_ct.checks.Distortion}
-checks: ["@cut_sides", "@contrast", "@each_channel", "@sizes", "@signal_void", "@outline", "@bone_share", "@distortion"]
+checks:
+  - "@model_record"
+  - "@lost_slices"
+  - "@seams"
+  - "@repairs"
+  - "@signal_void"
+  - "@cut_sides"
+  - "@contrast"
+  - "@each_channel"
+  - "@expected_error"
+  - "@sizes"
+  - "@outline"
+  - "@bone_share"
+  - "@distortion"
 
 # ---- Engine
 bundle_root: {_target_: synthetic_ct.workflow.bundle_root}

@@ -40,7 +40,8 @@ def _missing_channels(spool: Spool, mr_key: str, free: list[str], choices: Choic
     An MR keeps a channel until it has been synthesised with it. After that, a new one is a correction.
     """
     own, others = (DicomFolder(*(spool.folder / key / "images" for key in keys)) for keys in ([mr_key], free))
-    chosen, moves = choices.channel_series or {}, defaultdict(set)
+    chosen = choices.channel_series or {}
+    moves: dict[str, set[Path]] = defaultdict(set)
     try:
         mr = main_series(own, choices.series, choices.channels, chosen)
     except InputError as error:

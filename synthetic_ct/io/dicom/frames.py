@@ -44,16 +44,19 @@ class Frame:
 
 
 def frames_of(path: Path, header: Dataset) -> list[Frame]:
-    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [None]
     if (claimed := int(header.get("NumberOfFrames") or 1)) != len(per_frame):
         raise ValueError(f"it claims {claimed} frames, and gives the position of {len(per_frame)}")
-    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-    return [frame_of(path, number, header, [own, shared]) for number, own in enumerate(per_frame)]
+    shared = (header.get("SharedFunctionalGroupsSequence") or [None])[0]
+    return [
+        frame_of(path, number, header, [each for each in (own, shared) if each])
+        for number, own in enumerate(per_frame)
+    ]
 
 
 def frame_of(path: Path, number: int, header: Dataset, groups: list[Dataset]) -> Frame:
     def find(keyword: str) -> Any:
-        items = [group[_GROUPS[keyword]][0] for group in groups if len(group) and group.get(_GROUPS[keyword])]
+        items = [group[_GROUPS[keyword]][0] for group in groups if group.get(_GROUPS[keyword])]
         return next((value for item in [*items, header] if (value := item.get(keyword)) is not None), None)
 
     def numbers(keyword: str, count: int) -> np.ndarray:

@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+from statistics import fmean
+
+from custom_transforms.base import Data
+from custom_transforms.geometry.axial import Axial
+from synthetic_ct.checks.place import peak_mm
+from synthetic_ct.checks.verdict import Finding, Notes, Thresholds
+
+_COPING_FACTOR = 1.3
+
+
+@dataclass(kw_only=True)
+class ExpectedError(Thresholds):
+    """The result expects to be more wrong, by some factor, than the model was on its validation patients."""
+
+    review_factor: float
+    fail_factor: float
+
+    def __call__(self, case: Data) -> Notes:
+        expected_hu, usual_hu = case["expected_mae_hu"], _usual_hu(case)
+        if expected_hu > min(self.review_factor, self.fail_factor) * usual_hu:
+            yield Finding(
+                "fail" if expected_hu > self.fail_factor * usual_hu else "review",
+                f"it expects an error of {expected_hu:.0f} HU where {usual_hu:.0f} is usual, and the most",
+                peak_mm(Axial.of(case["expected_error"])),
+            )
+
+
+def expects_to_cope(case: Data) -> bool:
+    """Whether a model that learnt from spoilt scans expects about its usual error."""
+    return case["learnt_artefacts"] and case["expected_mae_hu"] < _COPING_FACTOR * _usual_hu(case)
+
+
+def _usual_hu(case: Data) -> float:
+    return fmean(record.mae_hu for record in case["records"])

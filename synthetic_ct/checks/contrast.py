@@ -24,7 +24,7 @@ class Contrast(Thresholds):
         yield Figure("inverted_contrast_distance", inverted)
         if distance <= min(self.review_distance, self.fail_distance):
             return
-        if case["learnt_artefacts"]:  # the profile rests on its outline, which an inverted MR misleads
+        if case["has_error_map"]:  # the profile rests on its outline, which an inverted MR misleads
             inverted = min(inverted, _distances(mr_profile(Axial.of(case["mr"])), case["cohort"])[1])
         copes = expects_to_cope(case) and distance < self.trusted_distance
         if inverted < self.review_distance < distance:

@@ -19,9 +19,7 @@ class CutSides(Thresholds):
     """The body is cut off, and was not restored. The scan ends in it, or it has a flat side with no skin."""
 
     least_restored_share: float  # of what a round head would have behind so wide a cut
-    usual_front_factor: float = (
-        0.0  # a front no flatter than that many times the cohort's is taken as defaced
-    )
+    usual_front_factor: float = 0.0  # times the cohort's flat fronts, up to which one is defaced
 
     def __call__(self, case: Data) -> Notes:
         done, rows = case["restoration"], Axial.of(case["mr"]).shape[1]
@@ -38,7 +36,7 @@ class CutSides(Thresholds):
         yield Figure("cut_sides", list(sides))
 
         if "anterior" in sides and self._is_defaced(case, *views(mr, body)["anterior"]):
-            sides.pop("anterior", None)
+            del sides["anterior"]
         if left_cut := ", ".join(side for side, is_whole in sides.items() if not is_whole):
             yield Finding("review", f"the body is cut off, and was not restored, on these sides: {left_cut}")
         if is_restored and (count := done.unrestored_slices):

@@ -28,7 +28,7 @@ class ExpectedError(Thresholds):
 
 def expects_to_cope(case: Data) -> bool:
     """Whether a model that learnt from spoilt scans expects about its usual error."""
-    return case["learnt_artefacts"] and case["expected_mae_hu"] < _COPING_FACTOR * _usual_hu(case)
+    return case["has_error_map"] and case["expected_mae_hu"] < _COPING_FACTOR * _usual_hu(case)
 
 
 def _usual_hu(case: Data) -> float:

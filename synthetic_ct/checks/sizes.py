@@ -24,7 +24,7 @@ class Sizes(Thresholds):
             factor = max(low / value if name == "area_cm2" else 0, value / high)
             fails = name == "area_cm2" and factor > self.fail_area_factor
             is_learnt = (
-                name != "area_cm2" and case["learnt_artefacts"]
+                name != "area_cm2" and case["has_error_map"]
             )  # its error map says what coarse voxels cost
             if fails or (factor > self.review_factor and not is_learnt):
                 yield Finding(

@@ -54,7 +54,7 @@ class Outcome:
 def judge(case: Data, checks: Sequence[Check]) -> Outcome:
     mr, checks = Axial.of(case["mr"]), steps_of(checks)
     # A model that learnt from spoilt scans knows better than a threshold what is not body.
-    sketch = Sketch(mr, sct=Axial.of(case["sct"]) if case["learnt_artefacts"] else None)
+    sketch = Sketch(mr, sct=Axial.of(case["sct"]) if case["has_error_map"] else None)
     case = case | {"sketch": sketch, "profile": mr_profile(mr, sketch)}
     notes = [note for check in checks for note in check(case)]
     findings = [Finding(*note) for note in notes if not isinstance(note, Figure)]

@@ -32,7 +32,7 @@ class DropGrowth:
         require_number("skin_mm", self.skin_mm, low=0, high=20)
 
     def __call__(self, case: Data) -> Data:
-        if not case.get("learnt_artefacts"):
+        if not case.get("has_error_map"):
             return case
         sct, mr, seen = (Axial.of(case[key]) for key in ("sct", "mr", "mr_outline"))
         kept = [_on_grid(Axial.of(case[key]), sct) for key in ("inferred", "contour") if key in case]

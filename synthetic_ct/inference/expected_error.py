@@ -23,7 +23,7 @@ def with_expected_error(case: Data, records: Sequence[Record]) -> Data:
     """
     sct = Axial.of(case["sct"])
     usual_hu = fmean(record.mae_hu for record in records)
-    if case["learnt_artefacts"]:
+    if case["has_error_map"]:
         errors = Axial.of(case["expected_error"]).voxels[0]
     elif math.isfinite(usual_hu):
         errors = np.full(sct.shape, round(usual_hu), np.int16)
@@ -33,7 +33,7 @@ def with_expected_error(case: Data, records: Sequence[Record]) -> Data:
     total, count = 0.0, 0
     for index, error in enumerate(errors):
         body = sct.voxels[0, index] > TISSUE_ABOVE_HU
-        if case["learnt_artefacts"]:
+        if case["has_error_map"]:
             body |= error > _MAY_BE_BODY_HU
         body = filled(body.view(np.uint8))
         if spreads is not None:

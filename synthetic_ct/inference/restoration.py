@@ -80,7 +80,7 @@ class RestoreWhereCut:
             (face_mm >= width) & (missing_mm >= depth) for width, depth in (_PLAIN_MM, _TAPERING_MM)
         )
         is_open, ends = lasting(plain, body), last_row(outline_in(case)).max(axis=1)
-        if case.get("learnt_artefacts"):
+        if case.get("has_error_map"):
             added_mm = (
                 last_row(sct.every(step).voxels[0] > TISSUE_ABOVE_HU).max(axis=1) - ends[::step]
             ) * sct.spacing_mm[1]
@@ -101,7 +101,7 @@ class RestoreWhereCut:
         rows = np.arange(sct.shape[1])[:, None]
         contour = resample(Axial.of(case["contour"]), sct.affine, sct.shape) if "contour" in case else None
         for index in slices:
-            if not (case.get("learnt_artefacts") and _hole_depth(ends[index]) * row_mm > _LEAST_HOLE_MM):
+            if not (case.get("has_error_map") and _hole_depth(ends[index]) * row_mm > _LEAST_HOLE_MM):
                 behind = rows > back[index]
                 sct.voxels[0, index][behind & (contour.voxels[0, index] == 0) if contour else behind] = AIR_HU
 

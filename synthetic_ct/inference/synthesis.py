@@ -32,7 +32,7 @@ from synthetic_ct.model.runtime import Runtime
 _REACH = (1, 1, 1)  # the network's grid may end up to half of its voxel short of the MR's
 _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside the image
 #: The images of a result, each with the value that pads it.
-IMAGES = {"sct": AIR_HU, "inferred": 0, "repaired": 0, "disagreement": 0, "expected_error": 0}
+_IMAGES = {"sct": AIR_HU, "inferred": 0, "repaired": 0, "disagreement": 0, "expected_error": 0}
 
 
 class Synthesizer:
@@ -58,11 +58,7 @@ class Synthesizer:
 
     def load(self, model_file: ModelFile) -> None:
         """Take the weights of a model file, or of several whose outputs are to be averaged."""
-        networks, members = (
-            [],
-            sorted((member.sha256(), index) for index, member in enumerate(model_file.members)),
-        )
-        files = [model_file.members[index] for _, index in members]  # so that their order changes nothing
+        files, networks = sorted(model_file.members, key=lambda file: file.sha256), []  # in any order, alike
         for file in files:
             file.load(self.model)
             networks.append(self.runtime.frozen(self.model.network))
@@ -72,7 +68,7 @@ class Synthesizer:
             "bundle": self.model.bundle,
             "task": model_file.record["training"].get("task"),
             "recipe": model_file.recipe,
-            "model_sha256": " + ".join(sha256 for sha256, _ in members),
+            "model_sha256": " + ".join(file.sha256 for file in files),
         }
 
     def refresh(self) -> None:
@@ -80,52 +76,34 @@ class Synthesizer:
         self._networks, self.records = [self.runtime.frozen(self.model.network)], [Record()]
 
     def __call__(self, case: Data) -> Data:
-        """Give a surveyed case its ``restoration`` and its ``sct``, in int16 HU.
+        """Give a surveyed case its ``sct`` in int16 HU, its ``restoration`` and its ``expected_mae_hu``.
 
-        The sCT is stored as the MR is, on its grid plus whole voxels at the back. So are the mask of what was
-        ``inferred``, and the ``disagreement`` in HU between averaged models, where there is any.
+        The sCT is stored as the MR is, on its grid plus whole voxels at the back. So is each other of the
+        ``_IMAGES`` that the result has.
         """
         if missing := [name for name in self.model.inputs if name not in case]:
             raise InputError(f"this model needs a {missing[0]}")
         # These alone, since a case that is being scored holds the truth too.
-        inputs: Data = {name: case[name] for name in self.model.inputs} | {
-            "channels": channels_of(self.model.inputs)
-        }
-        whole = Axial.of(case["mr"])
-        seen = without_zeroed_back(whole)
+        inputs: Data = {name: case[name] for name in self.model.inputs}
+        inputs["channels"] = channels_of(self.model.inputs)
+        seen = without_zeroed_back(Axial.of(case["mr"]))
         slices, rows, columns = seen.shape
-        row_mm = seen.spacing_mm[1]
-        roomy = (slices, rows + int(self.model.grid.room_behind_mm / row_mm), columns)
+        roomy = (slices, rows + int(self.model.grid.room_behind_mm / seen.spacing_mm[1]), columns)
 
         result = inputs | {key: case[key] for key in SURVEY} | self._on_grid(inputs, seen.affine, roomy)
-        learnt_artefacts = result["learnt_artefacts"] = "expected_error" in result
+        result |= {"restoration": Restoration(), "has_error_map": "expected_error" in result}
         for step in self.postprocessing:
             result = step(result)
         sct = Axial.of(result["sct"])
         if sct.shape != roomy or not np.allclose(sct.affine, seen.affine, atol=1e-3):
             raise InputError("a step of postprocessing has moved the sct off the MR's grid")
         if sct.voxels.dtype != np.int16:
-            result["sct"] = Axial(
-                sct.voxels.round().clip(AIR_HU, MAX_HU).astype(np.int16), sct.affine
-            ).image()
+            hu = sct.voxels.round().clip(AIR_HU, MAX_HU).astype(np.int16)
+            result["sct"] = Axial(hu, sct.affine).image()
         result = with_expected_error(result, self.records)
-        if len(behind := np.flatnonzero((sct.voxels[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
-            rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / row_mm))
-
-        def stored(name: str) -> MetaTensor:
-            voxels = Axial.of(result[name]).voxels
-            final = np.full((1, slices, max(rows, whole.shape[1]), columns), IMAGES[name], voxels.dtype)
-            kept = np.s_[:, :, : min(rows, roomy[1])]
-            final[kept] = voxels[kept]
-            return Axial(final, seen.affine).image(order_of=case["mr"])
-
-        images = {name: stored(name) for name in IMAGES if name in result}
-        facts = {
-            "restoration": result.get("restoration", Restoration()),
-            "expected_mae_hu": result["expected_mae_hu"],
-            "learnt_artefacts": learnt_artefacts,
-        }
-        return case | images | facts | {"cohort": self.cohort, "records": self.records}
+        facts = {key: result[key] for key in ("restoration", "has_error_map", "expected_mae_hu")}
+        facts |= {"cohort": self.cohort, "records": self.records}
+        return case | facts | _stored_as(case["mr"], result, seen_rows=rows)
 
     def _on_grid(self, inputs: Data, affine: np.ndarray, shape: Sequence[int]) -> Data:
         output, maps = self._outputs(inputs)
@@ -155,6 +133,21 @@ class Synthesizer:
         return Axial(output.numpy(), seen.body.affine), {
             name: Axial(image.numpy(), seen.body.affine) for name, image in maps.items()
         }
+
+
+def _stored_as(mr: MetaTensor, result: Data, *, seen_rows: int) -> Data:
+    """The result's images in the MR's axis order, with as many rows more as were restored."""
+    sct, rows = Axial.of(result["sct"]), seen_rows
+    if len(behind := np.flatnonzero((sct.voxels[0, :, rows:] > TISSUE_ABOVE_HU).any(axis=(0, 2)))):
+        rows += behind[-1] + 1 + int(np.ceil(_AIR_BEHIND_MM / sct.spacing_mm[1]))
+    shape = (1, sct.shape[0], max(rows, Axial.of(mr).shape[1]), sct.shape[2])
+    kept, images = np.s_[:, :, : min(rows, sct.shape[1])], {}
+    for name in _IMAGES.keys() & result.keys():
+        voxels = Axial.of(result[name]).voxels
+        final = np.full(shape, _IMAGES[name], voxels.dtype)
+        final[kept] = voxels[kept]
+        images[name] = Axial(final, sct.affine).image(order_of=mr)
+    return images
 
 
 def _with_error_in_hu(network: Callable[[Tensor], Tensor], channels: int, batch: Tensor) -> Tensor:

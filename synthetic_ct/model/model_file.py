@@ -123,6 +123,7 @@ class ModelFile:
         for difference in differences(self.record["model"][name], present, name):
             raise InputError(f"{self.path} was trained with the {difference}")
 
+    @cached_property
     def sha256(self) -> str:
         with self._existing().open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -78,7 +78,7 @@ def test_lungs_in_the_training_data_do_not_hide_a_void_below_them(synthesize, ch
     def has_void():
         return any(
             "signal void" in reason
-            for reason in check(synthesize(mr.image()), cohort, UNET, learnt_artefacts=False).reasons
+            for reason in check(synthesize(mr.image()), cohort, UNET, has_error_map=False).reasons
         )
 
     assert not has_void()
@@ -97,7 +97,7 @@ def test_lungs_in_the_training_data_do_not_hide_a_void_below_them(synthesize, ch
 )
 def test_a_size_outside_the_training_range_is_named(synthesize, check, head, name, factor, verdict, words):
     good = synthesize(head.mr)
-    found = check(good, {name: [factor * mr_profile(Axial.of(head.mr))[name]] * 2}, learnt_artefacts=False)
+    found = check(good, {name: [factor * mr_profile(Axial.of(head.mr))[name]] * 2}, has_error_map=False)
     assert (found.verdict, [words in reason for reason in found.reasons]) == (verdict, [True])
 
 

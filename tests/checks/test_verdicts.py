@@ -176,7 +176,7 @@ def test_a_cut_is_found_from_the_heads_shape_whatever_lies_behind_it(form):
         "fade": skull() / (1 + np.exp(rows - 94.5)) + noise,
     }[form]
     whole = np.where(skull() > 0, 0, -1024)
-    case = post_processed(mr, whole, RestoreWhereCut(), learnt_artefacts=form == "fade")
+    case = post_processed(mr, whole, RestoreWhereCut(), has_error_map=form == "fade")
     assert case["restoration"].restored_depth_mm == pytest.approx(20, abs=6)
     assert np.array_equal(voxels(case["sct"]), whole)
     assert voxels(case["inferred"])[:, 99:104, 60].all()
@@ -186,10 +186,10 @@ def test_a_cut_is_found_from_the_heads_shape_whatever_lies_behind_it(form):
 def test_a_complete_head_does_not_grow_but_nothing_inside_a_contour_is_erased(learnt):
     grown, steps = np.where(skull(55) > 0, 0, -1024), [RestoreWhereCut(), DropGrowth()]
     assert (
-        voxels(post_processed(skull() + 1, grown, *steps, learnt_artefacts=learnt)["sct"])[:, 107:] == -1024
+        voxels(post_processed(skull() + 1, grown, *steps, has_error_map=learnt)["sct"])[:, 107:] == -1024
     ).all()
     kept = post_processed(
-        skull() + 1, grown, *steps, learnt_artefacts=learnt, contour=image(skull(55) > 0, (5, 2, 2))
+        skull() + 1, grown, *steps, has_error_map=learnt, contour=image(skull(55) > 0, (5, 2, 2))
     )
     assert np.array_equal(voxels(kept["sct"]), grown)
 
@@ -197,7 +197,7 @@ def test_a_complete_head_does_not_grow_but_nothing_inside_a_contour_is_erased(le
 def test_a_filled_hole_stays_and_is_marked_and_growth_beside_it_goes():
     hole, wing = disc(14, 120, centre=(60, 100)), disc(8, 120, centre=(60, 9))
     sct = np.where((skull() > 0) | wing, 0, -1024)
-    case = post_processed(skull() * ~hole + 1, sct, DropGrowth(), MarkInferred(), learnt_artefacts=True)
+    case = post_processed(skull() * ~hole + 1, sct, DropGrowth(), MarkInferred(), has_error_map=True)
     filled = hole & (skull()[0] > 0)
     assert (voxels(case["sct"])[:, filled] == 0).all()
     assert (voxels(case["sct"])[:, :, :12] == -1024).all()

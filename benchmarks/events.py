@@ -57,6 +57,12 @@ def cut(scan: Scan, depth_mm: float, form: str, axis: int = 1, sign: int = 1) ->
     )
 
 
+def oblique_cut(scan: Scan) -> np.ndarray:
+    reach_mm = (scan.mm[1] + scan.mm[2]) / np.sqrt(2)
+    edge_mm = scan.points_mm[:, 1:].sum(axis=1).max() / np.sqrt(2) - 25
+    return np.where(reach_mm < edge_mm, scan.mr, scan.noise(0.05))
+
+
 def round_field(scan: Scan, depth_mm: float) -> np.ndarray:
     radius_mm = 125
     row_mm = scan.points_mm[:, 1].max() - depth_mm - radius_mm
@@ -165,6 +171,8 @@ SEEN: dict[str, Event] = {
     },
     **{f"40 mm cut, {form}": partial(cut, depth_mm=40, form=form) for form in ("noise", "fade")},
     "25 mm cut at the side, noise": partial(cut, depth_mm=25, form="noise", axis=2),
+    "25 mm cut at 45°, noise": oblique_cut,
+    "30 mm cut at the front, zeros": partial(cut, depth_mm=30, form="zeros", sign=-1),
     "Round field of view, 40 mm deep": partial(round_field, depth_mm=40),
     "Band at the side": partial(band, axis=2, sign=-1),
     "Band at the front": partial(band, axis=1, sign=-1),

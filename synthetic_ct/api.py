@@ -77,7 +77,7 @@ class SyntheticCT:
 
         An image needs the model's ``channels`` by name, such as ``{"water": ..., "fat": ...}``.
         """
-        given = {} if contour is None else {"contour": contour}
+        given: Data = {} if contour is None else {"contour": contour > 0}
         if not isinstance(mr, MetaTensor):
             case = self._case(mr)
             with naming_case(case.name):

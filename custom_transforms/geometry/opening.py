@@ -4,18 +4,21 @@ A scan may end in noise, a fade or a curve as well as in zeros. It then leaves a
 corners that are too sharp, or one that has no skin.
 """
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
 from custom_transforms.geometry.axial import Axial, last_row
 from custom_transforms.geometry.cut import find_cut
 
-_TILTS = np.tan(np.radians(np.arange(-20, 21, 2)))
+_TILTS = np.radians(np.arange(-45, 46, 2.5))[:, None]  # so that the four sides cover every direction
 _ROUGHNESS_MM = 1.5
 _COARSEST_MM = 4.1  # in coarser rows, any back looks flat
 _RAGGED_MM = 8.0  # of the face's width may stick out behind it
 _IN_FRONT_MM = 5.0
 _LAYERS_MM = 22.0  # hold the skin, and the bone or muscle under it
+_GAP_MM = 5.0
+SCALP_CONTRAST = 0.55  # generous, so that less is no proof of a cut unless a network finds one too
 _MIDDLE_SHARE = 0.4  # of the body's width, in which rows run about square to the skin
 _MIN_HEIGHT_MM = 15.0
 FLAT_MM = 90.0
@@ -42,12 +45,13 @@ def flatness(body: Axial) -> tuple[np.ndarray, np.ndarray]:
     face_mm, near_mm = np.zeros((2, body.shape[0]))
     for index, ends in enumerate(last_row(body.voxels[0]) if row_mm <= _COARSEST_MM else ()):
         if len(columns := np.flatnonzero(ends >= 0)) > ragged:
-            heights_mm = ends[columns] * row_mm - np.outer(_TILTS, columns * column_mm)
+            heights_mm = np.cos(_TILTS) * ends[columns] * row_mm - np.sin(_TILTS) * columns * column_mm
             depths_mm = np.partition(heights_mm, -ragged)[:, -ragged, None] - heights_mm
-            best = depths_mm[(depths_mm < rough_mm).sum(axis=1).argmax()]
-            face_mm[index], near_mm[index] = (
-                (best < mm).sum() * column_mm for mm in (rough_mm, rough_mm + in_front_mm)
-            )
+            widths_mm = [
+                (depths_mm < mm).sum(axis=1) * column_mm / np.cos(_TILTS[:, 0])
+                for mm in (rough_mm, rough_mm + in_front_mm)
+            ]
+            face_mm[index], near_mm[index] = (width[widths_mm[0].argmax()] for width in widths_mm)
     # Near the back of a round body, the square of its width grows in step with the depth. Some of that
     # depth is only the roughness that the face was allowed.
     return face_mm, in_front_mm * face_mm**2 / np.maximum(near_mm**2 - face_mm**2, 50) - 1.5 * rough_mm
@@ -66,9 +70,22 @@ def skin_contrast(mr: Axial, body: Axial) -> np.ndarray:
         if not len(columns := columns[margin : len(columns) - margin]):
             contrasts.append(np.nan)
             continue
-        signal = plane[ends[columns] - layers, columns].mean(axis=1)
-        contrasts.append((np.maximum.accumulate(signal) - signal).max() / max(signal.max(), 1e-9))
+        contrasts.append(_fall(plane[ends[columns] - layers, columns].mean(axis=1)))
     return np.array(contrasts)
+
+
+def skin_contrast_at(piece: np.ndarray, mr: np.ndarray, body: np.ndarray, pixel_mm: float) -> float:
+    """As ``skin_contrast``, in one slice, where a piece outside the body meets it from any direction."""
+    depths = cv2.distanceTransform(body.view(np.uint8), cv2.DIST_L2, 3)
+    from_piece = cv2.distanceTransform((~piece).view(np.uint8), cv2.DIST_L2, 3)
+    under = body & (depths * pixel_mm < _LAYERS_MM) & ((from_piece - depths) * pixel_mm < _GAP_MM)
+    layers = depths[under].round().astype(int)
+    counts = np.bincount(layers)
+    return _fall(np.bincount(layers, mr[under])[counts > 0] / counts[counts > 0]) if under.any() else np.nan
+
+
+def _fall(signal: np.ndarray) -> float:
+    return float((np.maximum.accumulate(signal) - signal).max() / max(signal.max(), 1e-9))
 
 
 def vault(body: Axial) -> np.ndarray:
@@ -83,12 +100,11 @@ def lacks_scalp(mr: Axial, body: Axial, *, below: float) -> np.ndarray:
     return lasting(vault(body) & (skin_contrast(mr, body) < below), body)
 
 
-def is_cut_off(mr: Axial, body: Axial) -> np.ndarray:
+def is_cut_off(mr: Axial, body: Axial, *, even_with_skin: bool = False) -> np.ndarray:
     """The slices in which the scan ends inside the body's back, or that back is flat and has no skin."""
     face_mm, missing_mm = flatness(body)
-    is_bare = (
-        (face_mm >= FLAT_MM) & (missing_mm >= _FLAT_DEPTH_MM) & (skin_contrast(mr, body) < _BARE_CONTRAST)
-    )
+    is_bare = (face_mm >= FLAT_MM) & (missing_mm >= _FLAT_DEPTH_MM)
+    is_bare &= even_with_skin or skin_contrast(mr, body) < _BARE_CONTRAST
     return find_cut(mr, body.voxels[0]).slices | lasting(is_bare, body)
 
 

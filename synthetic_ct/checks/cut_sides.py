@@ -30,7 +30,8 @@ class CutSides(Thresholds):
             {"posterior": is_restored} if done.restored_slices or Cut(case["cut_rows"]).slices.any() else {}
         )
         for side, (signal, seen, made) in list(views(mr, body, tissue).items())[1:]:
-            if (slices := is_cut_off(signal, seen)).any():
+            is_face = side == "anterior" and self.usual_front_factor > 0  # its fat passes for skin
+            if (slices := is_cut_off(signal, seen, even_with_skin=is_face)).any():
                 added = (last_row(made.voxels[0]).max(axis=1) - last_row(seen.voxels[0]).max(axis=1))[slices]
                 sides[side] = np.median(added) * seen.spacing_mm[1] >= _LEAST_ADDED_MM
         yield Figure("cut_sides", list(sides))
@@ -45,10 +46,14 @@ class CutSides(Thresholds):
     def _is_defaced(self, case: Data, mr: Axial, body: Axial) -> bool:
         """Whether the front was removed as in the training data, whose CTs have none either.
 
-        Removing it leaves no signal at all, where a saturation band leaves noise.
+        That is done to shared files, not by a scanner, and leaves zeros where a band leaves noise.
         """
         usual_mm = case["cohort"].get("usual_front_face_mm", 0)
-        if usual_mm < FLAT_MM or case["profile"]["front_face_mm"] > self.usual_front_factor * usual_mm:
+        if (
+            case.get("series")
+            or usual_mm < FLAT_MM
+            or case["profile"]["front_face_mm"] > self.usual_front_factor * usual_mm
+        ):
             return False
         ends, rows = last_row(body.voxels[0])[:, None], np.arange(mr.shape[1])[:, None]
         beyond_mm = (rows - ends.max(axis=2, keepdims=True)) * mr.spacing_mm[1]

@@ -21,7 +21,7 @@ class ExpectedError(Thresholds):
         if expected_hu > min(self.review_factor, self.fail_factor) * usual_hu:
             yield Finding(
                 "fail" if expected_hu > self.fail_factor * usual_hu else "review",
-                f"it expects an error of {expected_hu:.0f} HU where {usual_hu:.0f} is usual, and the most",
+                f"it expects an error of {expected_hu:.0f} HU, against a usual {usual_hu:.0f}",
                 peak_mm(Axial.of(case["expected_error"])),
             )
 

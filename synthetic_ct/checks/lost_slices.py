@@ -16,6 +16,7 @@ class LostSlices(Thresholds):
     """Slices in the body are blank, or are only noise."""
 
     fail_correlation: float  # of pixels 4 mm apart
+    review_end_share: float  # of its largest cross-section, with which a body may end in the image
     fail_area_share: float  # of the body's cross-section above and below
 
     def __call__(self, case: Data) -> Notes:
@@ -44,3 +45,10 @@ class LostSlices(Thresholds):
             yield Finding(
                 "fail", f"{len(lost)} slice(s) of the MR are blank or only noise", mr.position_mm(middle)
             )
+        if len(in_body := np.flatnonzero(areas_mm2 > self.fail_area_share * areas_mm2.max())):
+            for end in {in_body[0], in_body[-1]} - {0, mr.shape[0] - 1}:
+                if areas_mm2[end] > self.review_end_share * areas_mm2.max():
+                    at_mm = mr.position_mm((end, mr.shape[1] / 2, mr.shape[2] / 2))
+                    yield Finding(
+                        "review", "the body ends abruptly, and the slices beyond it are empty", at_mm
+                    )

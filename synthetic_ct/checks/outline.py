@@ -34,7 +34,7 @@ class Outline(Thresholds):
                 "fail"
                 if overlap < self.fail_dice and not (is_left_out and expects_to_cope(case))
                 else "review",
-                f"its outline disagrees with the MR's (Dice {overlap:.2f}), "
-                + ("leaving out signal such as noise, a ghost or a coil" if is_left_out else "and most"),
+                f"its outline disagrees with the MR's (Dice {overlap:.2f})"
+                + ", leaving out signal such as noise, a ghost or a coil" * int(is_left_out),
                 peak_mm(Axial((made ^ body)[None], some_slices(Axial.of(case["mr"])).affine)),
             )

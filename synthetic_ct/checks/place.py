@@ -17,7 +17,7 @@ def peak_mm(image: Axial, *, width_mm: float = 20.0) -> np.ndarray:
     peaks = []
     for number in range(image.shape[0]) if index is None else [index]:
         _, highest, _, (column, row) = cv2.minMaxLoc(
-            cv2.blur(image.voxels[0, number].astype(np.float32), size)
+            cv2.blur(image.voxels[0, number].astype(np.float32), size, borderType=cv2.BORDER_CONSTANT)
         )
         peaks.append((highest, number, row, column))
     return image.position_mm(max(peaks)[1:])
@@ -35,4 +35,4 @@ def place_in_words(at_mm: np.ndarray, sketch: Sketch) -> str:
         if abs(offset := (position - indices.mean()) / (np.ptp(indices) / 2 + 1)) > _OFF_MIDDLE:
             sides.append(names[int(offset > 0)])
     x, y, z = (round(value) for value in at_mm * (-1, -1, 1))
-    return f"{'at the ' + ' '.join(sides) if sides else 'in the middle'} (x {x}, y {y}, z {z} mm)"
+    return f"{' '.join(['the', *(sides or ['middle'])])} (x {x}, y {y}, z {z} mm)"

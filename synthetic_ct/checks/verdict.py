@@ -66,7 +66,7 @@ def judge(case: Data, checks: Sequence[Check]) -> Outcome:
     figures = {note.name: _plain(note.value) for note in notes if isinstance(note, Figure)}
     figures["checks"] = [repr(check) if is_dataclass(check) else _name(check) for check in checks]
     reasons = [
-        reason if at_mm is None else f"{reason}, {place_in_words(at_mm, sketch)}"
+        reason if at_mm is None else f"{reason}: see {place_in_words(at_mm, sketch)}"
         for _, reason, at_mm in findings
     ]
     worst_mm = next((finding.at_mm for finding in findings if finding.at_mm is not None), None)

@@ -23,7 +23,7 @@ _SLICES = 16
 _PERCENTILES = (5, 15, 30, 70, 85, 97)
 _LAYERS_MM = (0, 6, 12, 20, 32, np.inf)  # below the skin
 _LAGS = (1, 3)
-_CROWN_MM = 70.0
+_CROWN_MM = 85.0
 _SKIN = np.ones((5, 5), np.uint8)
 _LEAST_SD = 0.02  # so that a uniform cohort does not make every difference look large
 

@@ -9,7 +9,8 @@ from custom_transforms.ct_body import TISSUE_ABOVE_HU, outline_of
 from custom_transforms.geometry.axial import AIR_HU, Axial, last_row
 from custom_transforms.geometry.cut import Cut
 from custom_transforms.geometry.grid import without_zeroed_back
-from custom_transforms.geometry.opening import flatness, lacks_scalp, lasting
+from custom_transforms.geometry.morphology import box
+from custom_transforms.geometry.opening import SCALP_CONTRAST, flatness, lacks_scalp, lasting
 from custom_transforms.geometry.resampling import resample
 from synthetic_ct.data.survey import head_cut, outline_in
 
@@ -17,9 +18,7 @@ _HEAD_RADIUS_MM = 85.0
 _SHAPE_STEP_MM = 4.0  # between the slices whose shape is looked at
 #: The width of a flat back and what a round head would have behind it: in a plain cut, and at its ends.
 _PLAIN_MM, _TAPERING_MM = (65.0, 7.0), (25.0, 2.0)
-_SKINLESS_BELOW = 0.55  # generous, since the network must find the back missing too
-_LEAST_SKINLESS_MM = 6.0
-_LEAST_HOLE_MM = 10.0
+_LEAST_ADDED_MM = 6.0
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class RestoreWhereCut:
     """Keep what a network added behind the head slices that are cut off, and nothing behind any other.
 
     The head is all above the neck, or above ``head_above_mm`` where that is set. What lies inside a contour
-    always stays. A network that learnt from spoilt scans may also restore a back that has no scalp, and fill
-    a hole in one. The case gains its ``restoration``, and a mask of what was ``inferred``.
+    always stays. A network that learnt from spoilt scans may also restore a back that has no scalp, and is
+    then followed by ``DropGrowth``. The case gains its ``restoration``, and what was ``inferred``.
     """
 
     head_above_mm: float | None = None
@@ -84,8 +83,8 @@ class RestoreWhereCut:
             added_mm = (
                 last_row(sct.every(step).voxels[0] > TISSUE_ABOVE_HU).max(axis=1) - ends[::step]
             ) * sct.spacing_mm[1]
-            has_grown = (added_mm >= _LEAST_SKINLESS_MM) & (ends[::step] >= 0)
-            is_open |= lacks_scalp(mr, body, below=_SKINLESS_BELOW) & has_grown
+            has_grown = (added_mm >= _LEAST_ADDED_MM) & (ends[::step] >= 0)
+            is_open |= lacks_scalp(mr, body, below=SCALP_CONTRAST) & has_grown
             tapering |= has_grown
         is_open = ndimage.binary_propagation(is_open, mask=tapering).repeat(step)[: len(ends)] & (ends >= 0)
         rows = np.where(is_open, ends, np.nan)[:, None].repeat(sct.shape[2], axis=1)
@@ -100,18 +99,14 @@ class RestoreWhereCut:
         back = np.minimum(back + round(self.skin_mm / row_mm), mr_rows - 1)
         rows = np.arange(sct.shape[1])[:, None]
         contour = resample(Axial.of(case["contour"]), sct.affine, sct.shape) if "contour" in case else None
+        bulk = box(_LEAST_ADDED_MM, row_mm, column_mm)
         for index in slices:
-            if not (case.get("has_error_map") and _hole_depth(ends[index]) * row_mm > _LEAST_HOLE_MM):
-                behind = rows > back[index]
-                sct.voxels[0, index][behind & (contour.voxels[0, index] == 0) if contour else behind] = AIR_HU
-
-
-def _hole_depth(ends: np.ndarray) -> float:
-    """In rows, of the deepest hollow in a back: how far it lies inside its convex hull."""
-    if len(columns := np.flatnonzero(ends >= 0)) < 3:
-        return 0
-    feet = [[columns[0], -1], [columns[-1], -1]]
-    hull = cv2.convexHull(np.array([*zip(columns, ends[columns], strict=True), *feet], np.int32))[:, 0]
-    hull = np.array(sorted(hull[hull[:, 1] >= 0].tolist()))
-    middle = columns[len(columns) // 10 : len(columns) - len(columns) // 10]  # without the ears
-    return (np.interp(middle, *hull.T) - ends[middle]).max()
+            plane, behind = sct.voxels[0, index], rows > back[index]
+            if contour:
+                behind &= contour.voxels[0, index] == 0
+            # What such a network adds in bulk may be a repair at any angle, which is for DropGrowth to judge.
+            if case.get("has_error_map") and cv2.countNonZero(
+                cv2.erode((behind & (plane > TISSUE_ABOVE_HU)).view(np.uint8), bulk)
+            ):
+                continue
+            plane[behind] = AIR_HU

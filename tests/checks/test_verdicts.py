@@ -138,7 +138,7 @@ def test_a_void_in_the_brain_is_for_review_with_its_place_even_if_it_is_repaired
 
     result = model.synthesize(changed(head.mr, empty))
     assert result.verdict == "review"
-    place = re.search(r"at the back left \(x (\d+), y (\d+)", "; ".join(result.reasons))
+    place = re.search(r"see the back left \(x (\d+), y (\d+)", "; ".join(result.reasons))
     assert [int(mm) for mm in place.groups()] == pytest.approx(
         [34, 50], abs=8
     )  # 4 mm pixels about (39.5, 33.5)
@@ -184,7 +184,7 @@ def test_a_cut_is_found_from_the_heads_shape_whatever_lies_behind_it(form):
 
 @pytest.mark.parametrize("learnt", [False, True])
 def test_a_complete_head_does_not_grow_but_nothing_inside_a_contour_is_erased(learnt):
-    grown, steps = np.where(skull(55) > 0, 0, -1024), [RestoreWhereCut(), DropGrowth()]
+    grown, steps = np.where(skull(55) > 0, 0, -1024), [RestoreWhereCut(), DropGrowth(has_scalp=True)]
     assert (
         voxels(post_processed(skull() + 1, grown, *steps, has_error_map=learnt)["sct"])[:, 107:] == -1024
     ).all()
@@ -203,6 +203,20 @@ def test_a_filled_hole_stays_and_is_marked_and_growth_beside_it_goes():
     assert (voxels(case["sct"])[:, :, :12] == -1024).all()
     assert voxels(case["inferred"])[:, filled].mean() > 0.9
     assert not voxels(case["inferred"])[:, :, :80].any()
+
+
+def test_a_repair_at_an_angle_and_tissue_with_a_faint_signal_are_not_erased():
+    rows, columns = np.ogrid[:120, :120]
+    whole, steps = np.where(skull() > 0, 0, -1024), [RestoreWhereCut(), DropGrowth(has_scalp=True)]
+    curved = skull() * disc(55, 120, centre=(45, 45)) + 1
+    shaded = skull() * np.interp(columns, (20, 60), (0.03, 1)) + 0 * rows
+    for mr in (curved, shaded):
+        assert (voxels(post_processed(mr, whole, *steps, has_error_map=True)["sct"]) == whole).mean() > 0.995
+
+
+def test_a_body_that_stops_before_the_image_does_is_for_review(model, head):
+    result = model.synthesize(changed(head.mr, lambda signal: signal[19:].fill(0)))
+    assert result.reasons[0].startswith("the body ends abruptly")
 
 
 def xa(text):

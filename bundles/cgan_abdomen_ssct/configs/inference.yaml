@@ -41,7 +41,7 @@ postprocessing:
 
 # ---- The checks of each result, with their thresholds. An overlay adds one to the list with +checks.
 model_record: {_target_: synthetic_ct.checks.ModelRecord}
-lost_slices: {_target_: synthetic_ct.checks.LostSlices, fail_correlation: 0.25, fail_area_share: 0.1}
+lost_slices: {_target_: synthetic_ct.checks.LostSlices, fail_correlation: 0.25, fail_area_share: 0.1, review_end_share: 0.55}
 seams: {_target_: synthetic_ct.checks.Seams, review_factor: 2.4}
 repairs: {_target_: synthetic_ct.checks.Repairs, review_mm2: 400.0}
 signal_void: {_target_: synthetic_ct.checks.SignalVoid, review_mm: 20.0, review_factor: 1.1}

@@ -31,7 +31,7 @@ inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches", ba
 ct_scale: $@model_file.part('ct_scale')         # its output as HU, back on the MR's grid
 postprocessing:
   - {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm", skin_mm: 2.0}
-  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, trust_vault: true}
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, has_scalp: true}
   - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- Engine

@@ -38,12 +38,12 @@ inferer: {_target_: synthetic_ct.inference.PatchInferer, patches: "@patches", ba
 ct_scale: $@model_file.part('ct_scale')         # its output as HU, back on the MR's grid
 postprocessing:
   - {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm", skin_mm: 2.0}
-  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, trust_vault: true}
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, has_scalp: true}
   - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- The checks of each result, with their thresholds. An overlay adds one to the list with +checks.
 model_record: {_target_: synthetic_ct.checks.ModelRecord}
-lost_slices: {_target_: synthetic_ct.checks.LostSlices, fail_correlation: 0.25, fail_area_share: 0.1}
+lost_slices: {_target_: synthetic_ct.checks.LostSlices, fail_correlation: 0.25, fail_area_share: 0.1, review_end_share: 0.55}
 seams: {_target_: synthetic_ct.checks.Seams, review_factor: 2.4}
 repairs: {_target_: synthetic_ct.checks.Repairs, review_mm2: 400.0}
 signal_void: {_target_: synthetic_ct.checks.SignalVoid, review_mm: 20.0, review_factor: 1.1, sinus_mm: 40.0}

@@ -69,7 +69,7 @@ ct_scale: {_target_: custom_transforms.ScaleHUd, top: 2.0}
 patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", room_behind_mm: "@room_behind_mm"}
 postprocessing:  # in validation, as at inference
   - {_target_: synthetic_ct.inference.RestoreWhereCut, head_above_mm: "@head_above_mm", skin_mm: 2.0}
-  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, trust_vault: true}
+  - {_target_: synthetic_ct.inference.DropGrowth, skin_mm: 2.0, has_scalp: true}
   - {_target_: synthetic_ct.inference.MarkInferred, skin_mm: 6.0, bone_mm: 18.0}
 
 # ---- The method

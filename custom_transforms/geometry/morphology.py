@@ -26,6 +26,11 @@ def closed(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(padded, cv2.MORPH_CLOSE, kernel)[rows:-rows, columns:-columns]
 
 
+def convex_hull(mask: np.ndarray) -> np.ndarray:
+    points = cv2.findNonZero(mask)
+    return mask if points is None else cv2.fillConvexPoly(mask.copy(), cv2.convexHull(points), (1,))
+
+
 def filled(mask: np.ndarray, *, min_area: float = 0) -> np.ndarray:
     """Fill holes, and drop islands of fewer than ``min_area`` pixels."""
     outlines, _ = cv2.findContours(np.ascontiguousarray(mask), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

@@ -10,7 +10,7 @@ from custom_transforms.geometry.opening import FLAT_MM, is_cut_off, views
 from synthetic_ct.checks.verdict import Figure, Finding, Notes, Thresholds
 from synthetic_ct.data.profile import some_slices
 
-_LEAST_ADDED_MM = 5.0
+_LEAST_ADDED_MM = 12.0  # enough to be a reason as a repair
 _BAND_MM = 15.0
 
 

@@ -28,6 +28,7 @@ class SignalVoid(Thresholds):
         limit_mm = np.maximum(self.review_mm, self.review_factor * usual_mm)
         grid = Axial(sketch.body[None], sketch.affine)
         if self.sinus_mm:
+            across_mm = np.maximum(across_mm, sketch.hollows())
             off_face_mm = cohort.get("off_face_void_mm", [0])[-1]
             is_bone = sketch.signal(Axial.of(case["sct"])) > 200
             elsewhere_mm = np.where(is_bone, limit_mm, max(self.review_mm, self.review_factor * off_face_mm))

@@ -10,8 +10,8 @@ from scipy import ndimage
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.geometry.axial import Axial
 from custom_transforms.geometry.grid import patient_grid, without_zeroed_back
-from custom_transforms.geometry.morphology import filled_to_edges
-from custom_transforms.geometry.opening import flatness, views
+from custom_transforms.geometry.morphology import convex_hull, filled_to_edges
+from custom_transforms.geometry.opening import flatness, vault, views
 from custom_transforms.geometry.resampling import resample
 from custom_transforms.mr_body import mr_body, spike_level, tissue_threshold
 from synthetic_ct.errors import InputError
@@ -64,6 +64,12 @@ class Sketch:
         dark = self.body & (self.mr < tissue_threshold(self.mr))
         pieces = ndimage.label(dark)[0]
         return 2 * _depth_mm(dark), np.isin(pieces, pieces[-1])
+
+    def hollows(self) -> np.ndarray:
+        """As the widths of ``voids``, for those that open to the skin of a skull's vault, which is convex."""
+        hulls = np.stack([convex_hull(plane.view(np.uint8)) for plane in self.body]) > 0
+        in_vault = vault(Axial(self.body[None], self.affine))[:, None, None]
+        return 2 * _depth_mm(hulls & in_vault & (self.mr < tissue_threshold(self.mr))) * ~self.body
 
     def face(self) -> np.ndarray:
         """Where a head has sinuses: the front three fifths of each slice, but not near its top."""

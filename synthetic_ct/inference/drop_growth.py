@@ -8,7 +8,7 @@ import numpy as np
 from custom_transforms.base import Data, require_number
 from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.geometry.axial import AIR_HU, Axial
-from custom_transforms.geometry.morphology import box
+from custom_transforms.geometry.morphology import box, convex_hull
 from custom_transforms.geometry.opening import SCALP_CONTRAST, is_cut_off, skin_contrast_at, vault, views
 from custom_transforms.geometry.resampling import resample
 from custom_transforms.mr_body import tissue_threshold
@@ -60,7 +60,10 @@ class DropGrowth:
             signal[:rows] = mr.voxels[0, index, :rows]
             air = signal[is_free & (added == 0) & (signal != 0)]
             least = max(_ABOVE_NOISE * float(np.median(air)) if len(air) else 0, faint())
-            in_hole, pieces = cv2.erode(added & _hull(inside), hole) > 0, cv2.connectedComponents(added)[1]
+            in_hole, pieces = (
+                cv2.erode(added & convex_hull(inside), hole) > 0,
+                cv2.connectedComponents(added)[1],
+            )
             stays = np.zeros(plane.shape, np.uint8)
             for piece in (pieces == number for number in np.unique(pieces[thick > 0])):
                 if (
@@ -83,11 +86,6 @@ class DropGrowth:
 
 def _on_grid(mask: Axial, grid: Axial) -> np.ndarray:
     return resample(mask, grid.affine, grid.shape).voxels[0].astype(bool, copy=False)
-
-
-def _hull(mask: np.ndarray) -> np.ndarray:
-    points = cv2.findNonZero(mask)
-    return mask if points is None else cv2.fillConvexPoly(mask.copy(), cv2.convexHull(points), (1,))
 
 
 def _beyond(mask: np.ndarray) -> dict[str, Any]:

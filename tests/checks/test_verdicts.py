@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -142,6 +143,16 @@ def test_a_void_in_the_brain_is_for_review_with_its_place_even_if_it_is_repaired
     assert [int(mm) for mm in place.groups()] == pytest.approx(
         [34, 50], abs=8
     )  # 4 mm pixels about (39.5, 33.5)
+
+
+def test_a_void_that_reaches_the_skin_is_a_reason_even_if_nothing_fills_it(head):
+    def bite(signal):
+        signal[14:20, disc(9, size=80, centre=(46, 54))[:68]] = 3
+
+    released = SyntheticCT(Path(__file__).parents[1] / "released/head_tuned/model.pt")
+    assert re.search(
+        "signal void .* the back left", "; ".join(released.synthesize(changed(head.mr, bite)).reasons)
+    )
 
 
 def test_stations_that_are_joined_wrongly_are_a_seam(model):

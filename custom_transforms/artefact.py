@@ -21,6 +21,7 @@ class Section:
 
     body: np.ndarray
     pixel_mm: float
+    neighbours: int  # the planes after the first that are of other slices
 
     def grid_mm(self) -> tuple[np.ndarray, np.ndarray]:
         """The position of each row and column, shaped to broadcast."""
@@ -69,7 +70,7 @@ class Artefact(KeyedTransform, Randomizable):
                 body = cv2.blur(images[0][0, group[len(group) // 2]], (5, 5)) > 0.25 * tissue[0]
                 if not body.any():
                     continue
-                spoil = self.draw(Section(body, float(mr.spacing_mm[1])))
+                spoil = self.draw(Section(body, float(mr.spacing_mm[1]), len(images[0]) - 1))
                 for index in group:
                     planes = spoil(np.concatenate([image[:, index] for image in images]) / units) * units
                     for image, own in zip(images, np.split(planes, np.cumsum(list(map(len, images))))):  # noqa: B905

@@ -11,6 +11,7 @@ class RandCutd(SignalLoss):
     """End the field of view inside the body, on any side, along a line or a circle."""
 
     max_depth_mm: float = 50.0
+    uneven_prob: float = 0.6
 
     def inside_mm(self, section: Section) -> np.ndarray:
         is_square = self.R.random() < 0.6

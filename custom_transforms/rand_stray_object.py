@@ -10,7 +10,8 @@ from custom_transforms.artefact import Artefact, Section, Spoiler
 class RandStrayObjectd(Artefact):
     """Put something bright outside the body, such as a coil's marker, a pad or a tube."""
 
-    max_signal: float = 4.0  # as a multiple of the tissue's
+    min_signal: float = 0.4  # as multiples of the tissue's
+    max_signal: float = 4.0
 
     def draw(self, section: Section) -> Spoiler:
         outline = section.outline_mm()
@@ -24,5 +25,5 @@ class RandStrayObjectd(Artefact):
         shape, turn_deg = np.zeros(section.body.shape, np.float32), np.degrees(np.arctan2(*outwards))
         centre = [round(mm / section.pixel_mm) for mm in centre_mm[::-1]]
         cv2.ellipse(shape, centre, radii, float(turn_deg), 0, 360, (1,), cv2.FILLED)
-        added = cv2.blur(shape * ~section.body, (2, 2)) * self.log_uniform(0.4, self.max_signal)
+        added = cv2.blur(shape * ~section.body, (2, 2)) * self.log_uniform(self.min_signal, self.max_signal)
         return lambda planes: planes + added

@@ -44,14 +44,16 @@ class Sketch:
     def __init__(self, mr: Axial, *, sct: Axial | None = None) -> None:
         self._rows = without_zeroed_back(mr).shape[1]
         coarse = self._coarse(mr)
+        self.mr, self.body, self.affine = coarse.voxels[0], mr_body(coarse), coarse.affine
+        self._is_dark = self.mr < tissue_threshold(self.mr)
         if sct is not None:
             tissue = Axial(some_slices(sct).voxels > TISSUE_ABOVE_HU, some_slices(sct).affine)
             tissue = resample(tissue, coarse.affine, coarse.shape, reach=(np.inf, 0.5, 0.5))
             near = np.stack(
                 [cv2.dilate(filled_to_edges(plane.view(np.uint8)), _SKIN) for plane in tissue.voxels[0]]
             )
-            coarse = Axial(coarse.voxels * near, coarse.affine) if (coarse.voxels * near).any() else coarse
-        self.mr, self.body, self.affine = coarse.voxels[0], mr_body(coarse), coarse.affine
+            if (kept := self.body & (near > 0)).any():
+                self.body = kept
         if not self.body.any():
             raise InputError("no body was found in its MR")
         self.depth_mm = _depth_mm(self.body)
@@ -61,7 +63,7 @@ class Sketch:
 
     def voids(self) -> tuple[np.ndarray, np.ndarray]:
         """How wide a void is at each voxel, and whether it reaches the top slice, as a lung does."""
-        dark = self.body & (self.mr < tissue_threshold(self.mr))
+        dark = self.body & self._is_dark
         pieces = ndimage.label(dark)[0]
         return 2 * _depth_mm(dark), np.isin(pieces, pieces[-1])
 
@@ -69,7 +71,7 @@ class Sketch:
         """As the widths of ``voids``, for those that open to the skin of a skull's vault, which is convex."""
         hulls = np.stack([convex_hull(plane.view(np.uint8)) for plane in self.body]) > 0
         in_vault = vault(Axial(self.body[None], self.affine))[:, None, None]
-        return 2 * _depth_mm(hulls & in_vault & (self.mr < tissue_threshold(self.mr))) * ~self.body
+        return 2 * _depth_mm(hulls & in_vault & self._is_dark) * ~self.body
 
     def face(self) -> np.ndarray:
         """Where a head has sinuses: the front three fifths of each slice, but not near its top."""

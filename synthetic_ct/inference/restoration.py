@@ -10,7 +10,7 @@ from custom_transforms.geometry.axial import AIR_HU, Axial, last_row
 from custom_transforms.geometry.cut import Cut
 from custom_transforms.geometry.grid import without_zeroed_back
 from custom_transforms.geometry.morphology import box
-from custom_transforms.geometry.opening import SCALP_CONTRAST, flatness, lacks_scalp, lasting
+from custom_transforms.geometry.opening import SCALP_CONTRAST, flatness, lacks_scalp, lasting, vault
 from custom_transforms.geometry.resampling import resample
 from synthetic_ct.data.survey import head_cut, outline_in
 
@@ -78,7 +78,7 @@ class RestoreWhereCut:
         plain, tapering = (
             (face_mm >= width) & (missing_mm >= depth) for width, depth in (_PLAIN_MM, _TAPERING_MM)
         )
-        is_open, ends = lasting(plain, body), last_row(outline_in(case)).max(axis=1)
+        is_open, ends = lasting(plain & vault(body), body), last_row(outline_in(case)).max(axis=1)
         if case.get("has_error_map"):
             added_mm = (
                 last_row(sct.every(step).voxels[0] > TISSUE_ABOVE_HU).max(axis=1) - ends[::step]

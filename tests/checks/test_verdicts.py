@@ -92,6 +92,15 @@ def test_the_baseline_is_the_true_body_as_water(head_run, head_cases):
     assert pytest.approx(ModelFile(head_run / "model.pt").validation.water_mae_hu, abs=0.5) in baselines
 
 
+def test_the_training_patients_have_no_void(model, head_cases):
+    assert not [
+        reason
+        for case in head_cases.iterdir()
+        for reason in model.synthesize(case).reasons
+        if "void" in reason
+    ]
+
+
 def test_a_model_that_was_never_validated_cannot_pass(head_run, head, tmp_path):
     result = SyntheticCT(rescored(head_run / "model.pt", tmp_path / "m.pt")).synthesize(head.mr)
     assert (result.verdict, result.reasons) == ("review", ["the model was never validated on real pairs"])
@@ -122,7 +131,7 @@ def test_blank_or_pure_noise_slices_in_the_body_fail_with_their_level(model, hea
 
     result = model.synthesize(changed(head.mr, lose))
     assert result.verdict == "fail"
-    assert re.match(r"2 slice\(s\) of the MR are blank or only noise, .* z 36 mm", result.reasons[0])
+    assert re.match(r"2 slice\(s\) of the MR are blank or only noise: .* z 36 mm", result.reasons[0])
 
 
 def test_five_very_bright_voxels_and_finer_pixels_are_no_reason(model, head):

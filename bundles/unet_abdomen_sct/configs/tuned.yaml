@@ -19,13 +19,13 @@ augmentation:
     max_bend_mm: 6
   - _target_: custom_transforms.RandMRContrastd
 artefacts:  # what scanners do to an MR, each to this share of the slices. The CT stays whole
-  - {_target_: custom_transforms.RandShadingd, prob: 0.06}
-  - {_target_: custom_transforms.RandThickSlicesd, prob: 0.06}
-  - {_target_: custom_transforms.RandStrayObjectd, prob: 0.06}
-  - {_target_: custom_transforms.RandGhostsd, prob: 0.06}
-  - {_target_: custom_transforms.RandWrapd, prob: 0.05}
-  - {_target_: custom_transforms.RandVoidd, prob: 0.08}
-  - {_target_: custom_transforms.RandBandd, prob: 0.04}
+  - {_target_: custom_transforms.RandShadingd, prob: 0.04}
+  - {_target_: custom_transforms.RandThickSlicesd, prob: 0.04}
+  - {_target_: custom_transforms.RandStrayObjectd, prob: 0.02, min_signal: 2.5}  # anything dimmer may be an arm
+  - {_target_: custom_transforms.RandGhostsd, prob: 0.04}
+  - {_target_: custom_transforms.RandWrapd, prob: 0.03}
+  - {_target_: custom_transforms.RandVoidd, prob: 0.06}
+  - {_target_: custom_transforms.RandBandd, prob: 0.03}
   - {_target_: custom_transforms.RandNoised, prob: 0.1}
   - {_target_: custom_transforms.RandCutd, prob: 0.08}
 preprocessing:

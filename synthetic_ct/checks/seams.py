@@ -8,7 +8,7 @@ from custom_transforms.mr_body import tissue_threshold
 from synthetic_ct.checks.verdict import Figure, Finding, Notes, Thresholds
 from synthetic_ct.data.survey import outline_in
 
-_SAMPLES = 48  # along each of the other two axes
+_SAMPLES = 96  # along a line of one slice, and fewer each way in a volume's planes
 _THICKEST_MM = 5.0  # between thicker slices, anatomy itself jumps
 _AROUND = (-3, -2, 2, 3)
 _LEAST_SHARE = 0.5  # of the body's largest cross-section, that a plane must hold
@@ -36,9 +36,9 @@ class Seams(Thresholds):
 
 
 def _sharpest_step(signal: np.ndarray, body: np.ndarray, axis: int) -> tuple[float, int]:
+    samples = _SAMPLES if len(body) == 1 else _SAMPLES // 3
     sparse = tuple(
-        slice(None, None, 1 if each == axis else 1 + size // _SAMPLES // 2)
-        for each, size in enumerate(body.shape)
+        slice(None, None, 1 if each == axis else 1 + size // samples) for each, size in enumerate(body.shape)
     )
     signal, body = (np.moveaxis(image[sparse], axis, 0) for image in (signal, body))
     signal = signal.clip(max=np.percentile(signal, 99.5))

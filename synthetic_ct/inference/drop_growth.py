@@ -54,11 +54,11 @@ class DropGrowth:
             for mask in kept:
                 is_free &= ~mask[index]
             added = (is_free & (plane > TISSUE_ABOVE_HU)).view(np.uint8)
-            if not cv2.countNonZero(thick := cv2.erode(added, core)):
+            if not added.any() or not cv2.countNonZero(thick := cv2.erode(added, core)):
                 continue
             signal = np.zeros(plane.shape, np.float32)
             signal[:rows] = mr.voxels[0, index, :rows]
-            air = signal[is_free & (added == 0) & (signal != 0)]
+            air = signal[::4, ::4][(is_free & (added == 0) & (signal != 0))[::4, ::4]]
             least = max(_ABOVE_NOISE * float(np.median(air)) if len(air) else 0, faint())
             in_hole, pieces = (
                 cv2.erode(added & convex_hull(inside), hole) > 0,

@@ -42,9 +42,12 @@ class PatchInferer(Inferer):
                     output = np.zeros((results.shape[1], *body.shape), np.float32)
                 for (index, corner), result in zip(batch, results, strict=True):
                     in_slice, in_patch = patches.overlap(corner, body.shape)
-                    if len(corners[index]) > 1:
-                        result = result * _share(patches, corner, corners[index])
-                    output[:, index][in_slice] += result[in_patch]
+                    if len(corners[index]) == 1:  # writing alone, or each fresh page would fault twice
+                        output[:, index][in_slice] = result[in_patch]
+                    else:
+                        output[:, index][in_slice] += (result * _share(patches, corner, corners[index]))[
+                            in_patch
+                        ]
         if output is None:
             raise InputError("no body was found in its MR")
         return output

@@ -30,6 +30,7 @@ from synthetic_ct.model.record import Record
 from synthetic_ct.model.runtime import Runtime
 
 _REACH = (1, 1, 1)  # the network's grid may end up to half of its voxel short of the MR's
+_MAP_MM = 2.0  # is fine enough for a map of errors, and a quarter of the work
 _AIR_BEHIND_MM = 5.0  # left behind restored tissue, so that its skin is inside the image
 #: The images of a result, each with the value that pads it.
 _IMAGES = {"sct": AIR_HU, "inferred": 0, "repaired": 0, "disagreement": 0, "expected_error": 0}
@@ -112,7 +113,9 @@ class Synthesizer:
             hu[:, some] = self.model.ct_scale.to_hu(slab).round_().numpy()
         images = {"sct": hu} | {name: np.empty_like(hu) for name in maps}
         for name, image in maps.items():
-            for some, slab in slabs(image, affine, shape, reach=_REACH):
+            step = max(1, int(_MAP_MM / image.spacing_mm[1]))
+            coarse = Axial(image.voxels[..., ::step, ::step], image.affine * [1, step, step, 1])
+            for some, slab in slabs(coarse, affine, shape, reach=_REACH):
                 images[name][:, some] = slab.round_().clamp_(max=MAX_HU - AIR_HU).numpy()
         return {name: Axial(voxels, affine).image() for name, voxels in images.items()}
 
@@ -127,8 +130,10 @@ class Synthesizer:
 
         ensemble = Ensemble(scale, by_probability=self.model.levels is not None)
         for network, record in zip(self._networks, self.records, strict=True):
-            output = torch.from_numpy(self.inferer(seen, partial(_with_error_in_hu, network, scale.channels)))
-            ensemble.add(output[: scale.channels], output[scale.channels :].mul_(record.calibration))
+            output = torch.from_numpy(
+                self.inferer(seen, partial(_with_error_in_hu, network, scale.channels, record.calibration))
+            )
+            ensemble.add(output[: scale.channels], output[scale.channels :])
         output, maps = ensemble.result()
         return Axial(output.numpy(), seen.body.affine), {
             name: Axial(image.numpy(), seen.body.affine) for name, image in maps.items()
@@ -150,11 +155,13 @@ def _stored_as(mr: MetaTensor, result: Data, *, seen_rows: int) -> Data:
     return images
 
 
-def _with_error_in_hu(network: Callable[[Tensor], Tensor], channels: int, batch: Tensor) -> Tensor:
+def _with_error_in_hu(
+    network: Callable[[Tensor], Tensor], channels: int, calibration: float, batch: Tensor
+) -> Tensor:
     """Before patches and mirror images are averaged, which a logarithm would bias."""
     output = network(batch)
     with torch.inference_mode():
-        output[:, channels:].clamp_(max=8).exp_().mul_(ERROR_UNIT_HU)
+        output[:, channels:].clamp_(max=8).exp_().mul_(calibration * ERROR_UNIT_HU)
     return output
 
 

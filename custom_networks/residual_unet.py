@@ -37,10 +37,13 @@ class ResidualUnit(nn.Module):
             InstanceNorm(out_channels),
             nn.ReLU(inplace=True),
         )
-        self.shortcut = nn.Conv2d(in_channels, out_channels, 1, stride)
+        self.stride = stride
+        self.shortcut = nn.Conv2d(in_channels, out_channels, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.shortcut(features).add_(self.layers(features))
+        # The backward pass of a strided 1 × 1 convolution of few channels can corrupt memory on a CPU.
+        sampled = features[:, :, :: self.stride, :: self.stride]
+        return self.shortcut(sampled).add_(self.layers(features))
 
 
 class UpUnit(nn.Module):

@@ -1,4 +1,4 @@
-"""Train and score the papers' variants, and our recipe beside MONAI's DynUNet.
+"""Train and score the papers' variants, and our recipe beside the network of IMPACT-Synth.
 
 DATA holds heads/ and limbs/, each with train/ and test/ cases. The same command carries on where it stopped.
 OUT gets a folder for each model, and one with the tables of each comparison.
@@ -19,7 +19,7 @@ from processes import CGAN, HEAD, UNET, bundle_command, command
 from synthetic_ct.model import ModelFile, Runtime
 from synthetic_ct.model.freezing import has_native_bf16
 
-DYNUNET = Path(__file__).resolve().with_name("dynunet.yaml")
+PEER, PEER_METHOD = (Path(__file__).resolve().with_name(f"{name}.yaml") for name in ("peer", "peer_method"))
 # The recipe is chosen already, so it holds out few patients, and keeps its last weights.
 CHOSEN_RECIPE = {"num_folds": 20, "max_validations": 1}
 
@@ -67,9 +67,12 @@ COMPARISONS = {
     "tuned_heads": {
         "heads_tuned": Model(HEAD, ("tuned",)),
         "heads_tuned_contour": Model(HEAD, ("tuned", "contour")),
-        "heads_dynunet": Model(HEAD, ("tuned", DYNUNET)),
+        "heads_peer": Model(HEAD, ("tuned", PEER, PEER_METHOD)),
     },
-    "tuned_limbs": {"limbs_tuned": Model(UNET, ("tuned",)), "limbs_dynunet": Model(UNET, ("tuned", DYNUNET))},
+    "tuned_limbs": {
+        "limbs_tuned": Model(UNET, ("tuned",)),
+        "limbs_peer": Model(UNET, ("tuned", PEER, PEER_METHOD)),
+    },
     "head_pairs": {
         **{f"heads_{n}_pairs": Model(HEAD, ("tuned",), 10, n) for n in (5, 20, 120)},
         **{f"heads_{n}_pairs_and_cts": Model(HEAD, ("tuned",), 10, n, ("ct",)) for n in (0, 5, 20)},
@@ -82,7 +85,7 @@ MODELS = {name: model for models in COMPARISONS.values() for name, model in mode
 def train_and_score(name: str, data: Path, out: Path, minutes: float | None, threads: int) -> bool:
     model, folder = MODELS[name], out / name
     cases, weights, summary = data / model.cohort, folder / "run/model.pt", folder / "summary.json"
-    own = [overlay for overlay in model.overlays if isinstance(overlay, Path)]
+    own = [PEER] if PEER in model.overlays else []
     folder.mkdir(parents=True, exist_ok=True)
 
     def run(*configs: str | Path, **settings: object) -> bool:

@@ -18,4 +18,8 @@ class OutputConv(nn.Conv2d):
         if torch.jit.is_scripting():
             return self._conv_forward(input, self.weight, self.bias)
         with torch.autocast(input.device.type, enabled=False):
-            return self._conv_forward(input.float(), self.weight, self.bias)
+            output = self._conv_forward(input.float(), self.weight, self.bias)
+        if output.requires_grad and input.stride(1) == 1:
+            # A loss gives its gradient channels first, and layers that must mix the two orders are slow.
+            output.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
+        return output

@@ -11,6 +11,7 @@ from custom_transforms.percentile_mr import PercentileMRd
 from custom_transforms.rand_band import RandBandd
 from custom_transforms.rand_cut import RandCutd
 from custom_transforms.rand_ghosts import RandGhostsd
+from custom_transforms.rand_marrow import RandMarrowd
 from custom_transforms.rand_mr_contrast import RandMRContrastd
 from custom_transforms.rand_noise import RandNoised
 from custom_transforms.rand_paint_mr import RandPaintMRd
@@ -36,6 +37,7 @@ __all__ = [
     "RandCutd",
     "RandGhostsd",
     "RandMRContrastd",
+    "RandMarrowd",
     "RandNoised",
     "RandPaintMRd",
     "RandPosed",

@@ -58,7 +58,7 @@ class Axial:
     @property
     def plane(self) -> str:
         """The plane of its slices."""
-        return list(PLANES)[list(_nearest_axes(self.affine.tobytes())[0]).index(0)]
+        return list(PLANES)[list(_nearest_axes(self.affine[:3, :3].tobytes())[0]).index(0)]
 
     def turned(self, plane: str) -> "Axial":
         """An axial volume as slices of another plane, and those as the axial volume again."""
@@ -104,28 +104,36 @@ class Axial:
 
 def on_grid_of(image: MetaTensor, axial_voxels: np.ndarray) -> MetaTensor:
     """Turn voxels that were computed from ``Axial.of(image)`` into an image stored as ``image`` is."""
-    result = Axial(axial_voxels, Axial.of(image).affine).image(order_of=image)
-    return result if image.is_cpu else MetaTensor(result.as_tensor().to(image.device), affine=result.affine)
+    result, device = (
+        Axial(axial_voxels, Axial.of(image).affine).image(order_of=image),
+        image.as_tensor().device,
+    )
+    return result if device.type == "cpu" else MetaTensor(result.as_tensor().to(device), affine=result.affine)
 
 
 def _plain(image: MetaTensor) -> tuple[np.ndarray, np.ndarray]:
     """Its voxels and affine. Any call on a ``MetaTensor`` itself takes longer than most work on a slice."""
-    return image.as_tensor().numpy(force=True), image.affine.numpy()
+    return image.as_tensor().numpy(force=True), image.meta["affine"].numpy()
 
 
 def _axial_order(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which stored axis serves as slice, row and column, and which of those three run backwards."""
-    axes, signs = _nearest_axes(affine.tobytes())
-    if (sizes := [voxels.shape[1 + axis] for axis in axes]).count(1) == 1:
+    return _order_of(voxels.shape[1:], affine[:3, :3].tobytes())
+
+
+@lru_cache(maxsize=256)
+def _order_of(shape: tuple[int, ...], directions: bytes) -> tuple[np.ndarray, np.ndarray]:
+    axes, signs = _nearest_axes(directions)
+    if (sizes := [shape[axis] for axis in axes]).count(1) == 1:
         axes = axes[list(list(PLANES.values())[sizes.index(1)])]
     return axes, np.flatnonzero(signs[axes] < 0)
 
 
 @lru_cache(maxsize=256)
-def _nearest_axes(affine: bytes) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_axes(directions: bytes) -> tuple[np.ndarray, np.ndarray]:
     """The stored axis that is nearest to each axial one, and the sign of each stored axis."""
     in_axial_frame = np.eye(4)
-    in_axial_frame[:3, :3] = AXIAL_DIRECTIONS.T @ np.frombuffer(affine).reshape(4, 4)[:3, :3]
+    in_axial_frame[:3, :3] = AXIAL_DIRECTIONS.T @ np.frombuffer(directions).reshape(3, 3)
     nearest, signs = orientations.io_orientation(in_axial_frame).T
     return np.argsort(nearest), signs
 

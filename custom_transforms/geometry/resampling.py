@@ -14,6 +14,7 @@ Mode = Literal["average", "linear", "nearest"]
 
 _SAME_PLACE_VOXELS = 0.01
 _SLAB_SLICES = 8  # few enough to stay in the processor's cache
+_BAND_VOXELS = 48
 
 
 def resample(
@@ -78,16 +79,29 @@ def slabs(
         )
         for axis in range(3)
     )
+    rows, columns = (_bands(weights, _BAND_VOXELS) for weights in (across_rows, across_columns))
     same_rows, same_columns = _is_identity(across_rows), _is_identity(across_columns)
-    for start in range(0, shape[0], _SLAB_SLICES):
-        weights = across_slices[slices := slice(start, start + _SLAB_SLICES)]
-        used = weights.any(dim=0).nonzero()[:, 0].tolist() or [0]
-        weights = weights[:, (needed := slice(used[0], used[-1] + 1))]
+    for slices, needed, weights in _bands(across_slices, _SLAB_SLICES):
         slab = torch.from_numpy(np.subtract(source.voxels[:, needed], fill, dtype=np.float32, order="C"))
         slab = slab if _is_identity(weights) else (weights @ slab.flatten(2)).unflatten(2, slab.shape[2:])
-        slab = slab if same_columns else slab @ across_columns.T
-        slab = slab if same_rows else across_rows @ slab
+        if not same_columns:
+            lines = slab.flatten(0, 2)
+            slab = torch.cat([lines[:, near] @ band.T for _, near, band in columns], 1).view(
+                *slab.shape[:3], -1
+            )
+        if not same_rows:
+            slab = torch.cat([band @ slab[:, :, near] for _, near, band in rows], 2)
         yield slices, slab.add_(fill) if fill else slab
+
+
+def _bands(weights: Tensor, size: int) -> list[tuple[slice, slice, Tensor]]:
+    """The blocks of a matrix that hold all but zeros, each with its outputs and its inputs."""
+    bands = []
+    for start in range(0, len(weights), size):
+        band = weights[outputs := slice(start, start + size)]
+        used = np.flatnonzero(band.numpy().any(axis=0)).tolist() or [0]
+        bands.append((outputs, inputs := slice(used[0], used[-1] + 1), band[:, inputs].contiguous()))
+    return bands
 
 
 def _drift(matrix: np.ndarray, shape: Sequence[int]) -> float:

@@ -18,7 +18,7 @@ class Sampler:
         size = np.array(voxels.shape[1:])
         scaled = 2 * np.linalg.inv(affine)[:3] / size[:, None]
         scaled[:, 3] += 1 / size - 1
-        self._to_unit = torch.tensor(scaled[::-1].T.copy(), dtype=torch.float32)
+        self._to_unit = torch.tensor(scaled[::-1].copy(), dtype=torch.float32)
         self._unit_per_voxel = torch.tensor(2 / size[::-1], dtype=torch.float32)
 
     @classmethod
@@ -29,7 +29,7 @@ class Sampler:
         """Values as (channel, point)."""
         # grid_sample runs in parallel over its batch alone, and its gradient for the voxels is per item.
         threads = 1 if self.voxels.requires_grad else torch.get_num_threads()
-        grid = F.pad(self._unit(points), (0, 0, 0, -len(points) % threads))
+        grid = F.pad(self._unit(points), (0, -len(points) % threads)).T
         batch = self.voxels.expand(threads, *self.voxels.shape)
         grid = grid.view(threads, 1, 1, len(grid) // threads, 3)
         values = F.grid_sample(batch, grid, mode, padding_mode="border", align_corners=False)
@@ -38,13 +38,16 @@ class Sampler:
     def covers(self, points: Tensor, reach: tuple[float, ...] = (0.5, 0.5, 0.5)) -> Tensor:
         """Whether each point is within ``reach`` voxels of the outermost centres, along each axis."""
         limit = 1 + (torch.tensor(reach[::-1]) - 0.499) * self._unit_per_voxel
-        return (self._unit(points).abs() <= limit).all(dim=1)
+        return self._unit(points.detach()).abs_().sub_(limit[:, None]).amax(dim=0) <= 0
 
     def _unit(self, points: Tensor) -> Tensor:
-        return torch.addmm(self._to_unit[3], points, self._to_unit[:3])
+        """As (axis, point), since rows of three leave the vector units idle."""
+        return torch.addmm(self._to_unit[:, 3:], self._to_unit[:, :3], points.T)
 
 
 def points_of(mask: np.ndarray, affine: np.ndarray) -> Tensor:
     """The centres of the set voxels of (slice, row, column)."""
-    to_world = torch.tensor(affine[:3].T, dtype=torch.float32)
-    return torch.addmm(to_world[3], torch.from_numpy(np.argwhere(mask)).float(), to_world[:3])
+    to_world = torch.tensor(affine[:3], dtype=torch.float32)
+    return torch.addmm(
+        to_world[:, 3:], to_world[:, :3], torch.from_numpy(np.array(mask.nonzero(), np.float32))
+    ).T

@@ -31,9 +31,12 @@ class NetworkInput:
         return cls(Axial.of(case["mr_body"]), [on_grid_of_mr(case, name) for name in inputs], patches)
 
     def in_plane(self, plane: str, slice_mm: float) -> "NetworkInput":
-        """The same volume as slices of another plane, with the same pixels."""
-        pixel_mm = self.body.spacing_mm[1]
-        grid = respaced(self.body, [pixel_mm if axis else max(slice_mm, pixel_mm) for axis in PLANES[plane]])
+        """The same volume as slices of any plane, with the same pixels, about that far apart or more."""
+        pixel_mm, across = self.body.spacing_mm[1], PLANES[plane].index(0)
+        spacing_mm = [max(slice_mm, pixel_mm) if axis == across else pixel_mm for axis in range(3)]
+        if plane == "axial" and self.body.spacing_mm[0] > 0.75 * spacing_mm[0]:
+            return self
+        grid = respaced(self.body, spacing_mm)
         body, *images = (
             resample(Axial(voxels, self.body.affine), *grid).turned(plane)
             for voxels in (self.body.voxels, *self.images)

@@ -4,9 +4,7 @@ Our own transforms work slice by slice, so a sparse stack can stand in for the v
 across slices, and get the whole volume.
 """
 
-import copy
 import logging
-import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from monai.transforms import Compose
+from monai.transforms import Compose, Randomizable
 
 import custom_transforms
 from custom_transforms import AxialGridd, RandPaintMRd, RandTruncatePosteriord
@@ -82,7 +80,6 @@ class SliceDataset(PreparedPairs):
             require_number(f"the weight of {kind} in kinds", weight, low=0)
         self._chain = Compose(steps_of(self.transform))
         self._needs_volumes = not all(map(_is_ours, self._chain.transforms))
-        self._own = threading.local()
         self._rates: dict[str, float] = {}
 
     def __len__(self) -> int:
@@ -149,9 +146,10 @@ class SliceDataset(PreparedPairs):
         return drawn
 
     def samples(self, stack: SparseStack, rng: np.random.Generator) -> list[Sample]:
-        if not hasattr(self._own, "chain"):  # each thread needs random states of its own
-            self._own.chain = copy.deepcopy(self._chain)
-        chain = self._own.chain.set_random_state(seed=int(rng.integers(2**31)))
+        chain, state = self._chain, np.random.RandomState(rng.integers(2**31))
+        for step in chain.transforms:  # one state for all, since making one takes as long as most steps
+            if isinstance(step, Randomizable):
+                step.set_random_state(state=state)
         if self._needs_volumes:
             data = chain(stack.load(self.grid.spacing_mm, None) | {"keep_3d": True})
             indices = [stack.span.start + stack.span.step * position for position in stack.usable]

@@ -19,6 +19,7 @@ from synthetic_ct.data.survey import head_cut
 from synthetic_ct.errors import InputError
 from synthetic_ct.evaluation import metrics
 from synthetic_ct.evaluation.challenge import challenge_scores
+from synthetic_ct.evaluation.dose.density import DensityTable
 from synthetic_ct.inference.water import as_water
 from synthetic_ct.model.record import BY_FORM, form_of
 
@@ -172,6 +173,11 @@ class Comparison:
             "ssim": metrics.ssim(self.reference, self.sct, self.scored),
             "invented_ml": self._ml(self._sct_outline & ~self.outline & self.covered),
         }
+        density = DensityTable()
+        shortfall = np.stack([density(ct) - density(sct) for ct, sct in zip(self.ct, self.sct, strict=True)])
+        scores["depth_me_mm"], scores["depth_mae_mm"] = metrics.depth_errors_mm(
+            shortfall * self.covered, self.scored, np.linalg.norm(self.affine[:3, :3], axis=0)
+        )
         if len(self.sct) > 2:
             scores["flicker_hu"] = metrics.roughness(self.sct, self.outline & self.covered)
             if self.has_ct:

@@ -74,6 +74,22 @@ def mean_surface_distance_mm(
     return _mean(np.concatenate([KDTree(to).query(start)[0] for start, to in (points, points[::-1])]))
 
 
+def depth_errors_mm(shortfall: np.ndarray, mask: np.ndarray, spacing_mm: np.ndarray) -> tuple[float, float]:
+    """The mean error in the water-equivalent depth of ``mask``, and its mean size, given that in density.
+
+    Rays come from the front, the back and both sides.
+    """
+    means = []
+    for axis in (1, 2):
+        forwards = (shortfall.cumsum(axis) - shortfall / 2)[mask]
+        backwards = np.broadcast_to(shortfall.sum(axis, keepdims=True), mask.shape)[mask] - forwards
+        means += [
+            spacing_mm[axis] * np.array([_mean(each), _mean(np.abs(each))]) for each in (forwards, backwards)
+        ]
+    signed, size = np.mean(means, axis=0)
+    return float(signed), float(size)
+
+
 def roughness(values: np.ndarray, mask: np.ndarray) -> float:
     """The mean distance of a value from the mean of those in the slices on either side, in ``mask``."""
     inside = mask[:-2] & mask[1:-1] & mask[2:]

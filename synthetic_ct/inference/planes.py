@@ -14,7 +14,7 @@ from custom_transforms.geometry.axial import Axial
 from custom_transforms.geometry.resampling import slabs
 from synthetic_ct.data.network_input import NetworkInput
 
-_SLICE_MM = 2.0  # between coronal or sagittal slices
+_SLICE_MM = 2.0  # between the slices of a plane; the other two planes see what lies between them
 _REACH = (1, 1, 1)
 #: Behind a cut, which no coronal slice reaches, the sagittal ones follow the outline best.
 _WEIGHTS = {"axial": 1.0, "coronal": 1.0, "sagittal": 2.0}
@@ -27,24 +27,25 @@ def across_planes(
     if len(planes) == 1:
         return torch.from_numpy(infer(seen))
     seen = replace(seen, patches=replace(seen.patches, mirror=False))
-    grid, outputs = (seen.body.affine, seen.body.shape), []
-    for plane in planes:
-        view = seen if plane == "axial" else seen.in_plane(plane, _SLICE_MM)
-        outputs.append(Axial(infer(view), view.body.affine).turned(plane))
-    fused = torch.from_numpy(outputs[0].voxels)
-    for others in zip(*(slabs(output, *grid, reach=_REACH) for output in outputs[1:]), strict=True):
-        parts = [fused[:, others[0][0]], *(slab for _, slab in others)]
-        votes = [
-            part[-1:].sign().abs_().mul_(_WEIGHTS[plane]) for part, plane in zip(parts, planes, strict=True)
-        ]
-        total, result = votes[0].clone(), parts[0] * _WEIGHTS["axial"]
-        for part, vote, plane in zip(parts[1:], votes[1:], planes[1:], strict=True):
-            total += vote
-            result.add_(part, alpha=_WEIGHTS[plane])
-        result /= total.clamp_(min=1)
-        if len(parts) == len(_WEIGHTS):
-            first, second, third = parts
-            median = torch.clamp(third, torch.minimum(first, second), torch.maximum(first, second))
-            result = torch.where(total == sum(_WEIGHTS.values()), median, result)
-        parts[0].copy_(result)
+    views = (seen.in_plane(plane, _SLICE_MM) for plane in planes)
+    outputs = [
+        Axial(infer(view), view.body.affine).turned(plane) for view, plane in zip(views, planes, strict=True)
+    ]
+    fused = torch.empty(len(outputs[0].voxels), *seen.body.shape)
+    on_grid = (slabs(output, seen.body.affine, seen.body.shape, reach=_REACH) for output in outputs)
+    for parts in zip(*on_grid, strict=True):
+        fused[:, parts[0][0]] = _fused([slab for _, slab in parts], [_WEIGHTS[plane] for plane in planes])
     return fused
+
+
+def _fused(parts: list[Tensor], weights: list[float]) -> Tensor:
+    total, votes = torch.zeros_like(parts[0]), torch.zeros_like(parts[0][:1])
+    for part, weight in zip(parts, weights, strict=True):
+        total.add_(part, alpha=weight)
+        votes.add_(part[-1:].sign().abs_(), alpha=weight)
+    mean = total.div_(votes.clamp_(min=1))
+    if len(parts) < len(_WEIGHTS):
+        return mean
+    first, second, third = parts
+    median = torch.clamp(third, torch.minimum(first, second), torch.maximum(first, second))
+    return mean.lerp_(median, votes.sub_(sum(weights) - 1).clamp_(min=0))

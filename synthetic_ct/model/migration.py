@@ -25,11 +25,11 @@ def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def grown(weights: Mapping[str, Tensor], network: nn.Module) -> Mapping[str, Tensor]:
+def grown(weights: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
     """Weights from before a network had an error map, with that map's own left as they start."""
     for prefix, layer in network.named_modules():
         if isinstance(layer, CompactUNet) and layer.error_map:
             for name, fresh in layer.output.named_parameters(f"{prefix}.output".lstrip(".")):
                 if name in weights and weights[name].shape == fresh[:-4].shape:
                     weights = {**weights, name: torch.cat([weights[name], fresh.detach()[-4:].cpu()])}
-    return weights
+    return dict(weights)

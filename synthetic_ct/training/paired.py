@@ -6,21 +6,27 @@ from torch import Tensor, nn
 from torch.nn.functional import poisson_nll_loss
 
 from custom_transforms.base import require_number
+from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from synthetic_ct.data.batches import Batch
 from synthetic_ct.model.model import ERROR_UNIT_HU, CTScale
 from synthetic_ct.training.losses import Loss, Losses
 from synthetic_ct.training.method import MakeOptimizer, Method, Values, where_covered
 
 _LEAST_TISSUE_HU = -120
+_TILT_RATE, _MOST_TILT = 0.003, 0.4
 
 
 class Paired(Method):
     """Supervised training, by ``losses`` between the synthetic CT and the registered real one.
 
     Given the ``ct_scale``, a generator with an error map learns it too, at ``error_weight``.
+
+    L1 is least at the median, which loses thin bone. With ``unbiased``, too little density costs 1 + tilt
+    times as much, and too much 1 − tilt times. The tilt is adjusted until the body's mean error is zero.
     """
 
     in_words = "a paired loss, with no GAN"
+    tilt: Tensor
 
     def __init__(
         self,
@@ -30,6 +36,7 @@ class Paired(Method):
         optimizer: MakeOptimizer,
         ct_scale: CTScale | None = None,
         error_weight: float = 0.02,
+        unbiased: bool = False,
     ) -> None:
         super().__init__()
         require_number("error_weight", error_weight, low=0)
@@ -38,6 +45,8 @@ class Paired(Method):
         self.ct_scale = ct_scale
         self.error_weight = error_weight
         self.takes_mr_alone = ct_scale is not None and ct_scale.channels == 1
+        self.unbiased = unbiased and self.takes_mr_alone  # levels have no mean
+        self.register_buffer("tilt", torch.zeros(()))
         self.optimizers = [optimizer(generator.parameters())]
 
     def step(self, batch: Batch, autocast: AbstractContextManager) -> Values:
@@ -50,6 +59,8 @@ class Paired(Method):
         output = where_covered(output, batch)
         sct = output[:, : self.ct_scale.channels] if self.ct_scale else output
         total, each = self.losses({"sct": sct, "ct": batch["ct"], "mr": batch["inputs"][:, :1]})
+        if self.unbiased and self.ct_scale:
+            total = total + self._tilted(total.detach(), sct, batch, self.ct_scale)
         if self.ct_scale and output.shape[1] > sct.shape[1]:
             # This loss is least at the mean error, and heeds large errors most, as an MAE does.
             error = self.ct_scale.error_hu(sct.detach(), batch["ct"]) / ERROR_UNIT_HU
@@ -58,6 +69,25 @@ class Paired(Method):
             total = total + self.error_weight * each["error_map"]
         self.descend(self.optimizers[0], total)
         return each
+
+    def _tilted(self, loss: Tensor, sct: Tensor, batch: Batch, scale: CTScale) -> Tensor:
+        shortfall = batch["ct"] - sct
+        with torch.no_grad():
+            is_body = _enclosed(scale.to_hu(batch["ct"]) > TISSUE_ABOVE_HU)
+            in_body = shortfall * (is_body & (batch["uncovered"] == 0) & ~batch["lacks_ct"])
+            self.tilt += _TILT_RATE * in_body.sum() / in_body.abs().sum().clamp(min=1e-9)
+            self.tilt.clamp_(-_MOST_TILT, _MOST_TILT)
+            as_l1 = loss / shortfall.abs().mean().clamp(min=1e-9)
+        return self.tilt * as_l1 * shortfall.mean()
+
+
+def _enclosed(tissue: Tensor) -> Tensor:
+    """What has tissue on all four sides, as a sinus does."""
+    inside = torch.ones_like(tissue)
+    for axis in (-2, -1):
+        before = tissue.cumsum(axis, dtype=torch.int16)
+        inside &= tissue | ((before > 0) & (before < before.narrow(axis, -1, 1)))
+    return inside
 
 
 def _is_tissue_enough(output: Tensor, batch: Batch, scale: CTScale) -> Tensor:

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 #: Settings that say where and how long a run works, not what it learns. Its cases are compared by content.
 _MAY_CHANGE = {
-    *("max_epochs", "max_minutes", "checkpoint_minutes", "device", "num_workers", "spare_cores"),
+    *("max_epochs", "max_minutes", "checkpoint_minutes", "device", "num_workers"),
     *("bundle_root", "dataset_dir", "output_dir", "cache_dir", "imports", "finalize", "_meta_"),
 }
 

@@ -35,9 +35,6 @@ class Trainer(Engine):
 
     Each iteration's output is the method's losses, by name. Every random draw is seeded by its iteration,
     so a resumed run repeats what an unbroken one does. A handler with a ``state_dict`` is resumed too.
-
-    Torch leaves ``spare_cores`` to the threads that prepare batches. Its own threads wait for one another,
-    so a small network is far slower if they must share.
     """
 
     def __init__(
@@ -54,13 +51,11 @@ class Trainer(Engine):
         schedule: Callable[[float], float] | None = None,
         pretrained: str | None = None,
         fine_tuning_share: float = 1.0,
-        spare_cores: int = 0,
         train_handlers: Sequence[Any] = (),
     ) -> None:
         super().__init__(self._iteration)
         require_number("checkpoint_minutes", checkpoint_minutes, low=0)
         require_number("fine_tuning_share", fine_tuning_share, low=0)
-        require_number("spare_cores", spare_cores, low=0)
         if batches.unpaired and method.needs_pairs:
             raise InputError("unpaired cannot be used with a loss that compares the sCT with the CT")
         self.method = method
@@ -73,7 +68,6 @@ class Trainer(Engine):
         self.schedule = schedule
         self.pretrained = pretrained
         self.fine_tuning_share = fine_tuning_share
-        self.spare_cores = spare_cores
         self.parent: Parent | None = None
         self.seconds_spent = self.share_spent = 0.0
         self.provenance = Provenance()
@@ -85,13 +79,8 @@ class Trainer(Engine):
         self.add_event_handler(Events.ITERATION_COMPLETED, self._save_or_stop)
 
     def run(self) -> None:  # type: ignore[override]
-        threads = torch.get_num_threads()
-        torch.set_num_threads(max(1, threads - int(self.spare_cores)))
-        try:
-            with ranks.joined(self.runtime.device):
-                self._train()
-        finally:
-            torch.set_num_threads(threads)
+        with ranks.joined(self.runtime.device):
+            self._train()
 
     def _train(self) -> None:
         state = ranks.by_writer(self.folder.read_checkpoint)
@@ -140,7 +129,7 @@ class Trainer(Engine):
         self._save()
         with (
             self._noting_signals(),
-            closing(self.batches.after(iteration)) as batches,  # type: ignore[type-var]
+            closing(self.batches.after(iteration, share_cores=self.runtime.device.type == "cpu")) as batches,
             progress_bar("Training", total=1, bar_format=_BAR) as self.bar,
         ):
             super().run(batches)
@@ -158,7 +147,8 @@ class Trainer(Engine):
         if not (is_only_renamed and held_out <= set(state["provenance"]["scans"]["validation"])):
             self.folder.check_cases(state["cases"], self._cases)
         try:
-            self.method.load_state_dict(grown(state["method"], self.method))
+            fresh = dict(self.method.named_buffers(recurse=False))  # which an earlier release did not keep
+            self.method.load_state_dict(fresh | grown(state["method"], self.method))
         except RuntimeError as error:
             raise InputError(
                 f"{self.folder.path} holds a run of other networks ({one_line(error)[:200]}); give the "

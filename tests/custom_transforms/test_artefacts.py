@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import custom_transforms
-from custom_transforms import RandCutd, RandStrayObjectd, RandVoidd, RandWrapd
+from custom_transforms import RandCutd, RandMarrowd, RandStrayObjectd, RandVoidd, RandWrapd
 from custom_transforms.artefact import Artefact
 from custom_transforms.geometry.axial import Axial
 from tests.helpers import disc, image, voxels
@@ -61,3 +61,15 @@ def test_wrapping_moves_signal_and_makes_none_and_a_stray_object_stays_outside()
     assert np.isclose(wrapped.sum(axis=(1, 2)), MR[0].sum(), rtol=0.01).any()
     added = voxels(RandStrayObjectd(prob=1).set_random_state(0)(case())["mr"]) - MR
     assert np.abs(added[:, disc(38, size=128)]).max() < 0.01
+
+
+def test_marrow_lights_up_inside_the_skull_of_a_pair_and_not_behind_a_real_cut():
+    skull = np.stack([disc(36, size=128) & ~disc(28, size=128)] * 30)
+    mr = np.where(skull, 5.0, 100.0 * BODY)
+    mr[:, 85:] = 0
+    pair = {"mr": image(mr), "ct": image(np.where(skull, 500, np.where(BODY, 0, -1000)))}
+    added = voxels(RandMarrowd(prob=1).set_random_state(0)(pair)["mr"]) - mr
+    assert added[:, 31, 64].min() > 40
+    assert not added[:, disc(27, size=128)].any()
+    assert not added[:, 85:].any()
+    assert RandMarrowd(prob=1)(pair | {"kind": "mr"})["mr"] is pair["mr"]

@@ -135,3 +135,15 @@ def test_a_radiograph_sums_water_along_its_rays_with_the_head_upwards():
     hu = np.full((3, 10, 2), -1000)
     hu[-1, :5, 0] = 0
     assert projection(hu, axis=1, step_mm=2).tolist() == [[10, 0], [0, 0], [0, 0]]
+
+
+def test_a_missed_plate_of_bone_makes_all_behind_it_too_shallow():
+    water = np.zeros((1, 10, 10))
+    ct = water.copy()
+    ct[:, 0] = 1000  # 2 mm of it, and 0.55 denser
+    from_front, from_back = 1.1 * 9.5 / 10, 1.1 * 0.5 / 10
+    from_each_side = 0.55 * 5 / 10
+    expected = (from_front + from_back + 2 * from_each_side) / 4
+    scores = compared(ct, water, water == 0)
+    assert (scores["depth_me_mm"], scores["depth_mae_mm"]) == pytest.approx((expected, expected))
+    assert compared(water, ct, water == 0)["depth_me_mm"] == pytest.approx(-expected)

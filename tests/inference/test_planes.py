@@ -36,3 +36,17 @@ def test_one_plane_is_outvoted_and_one_that_does_not_reach_has_no_vote():
     fused = across_planes(seen_of(body.astype(np.float32), body), PLANES, infer)[0].numpy()
     assert fused[:, :8] == pytest.approx(40)
     assert fused[:, 8:] == pytest.approx((10 + 2 * 40) / 3)
+
+
+def test_thin_slices_cost_the_network_no_more_than_those_of_2_mm_and_stay_in_place():
+    mr = 1 + np.indices((40, 14, 12), dtype=np.float32)[0]
+    case = {"mr": image(mr, (0.5, 2, 2)), "mr_body": image(mr > 0, (0.5, 2, 2))}
+    inferer, counts = PatchInferer(patches=PATCHES), []
+
+    def infer(view):
+        counts.append(view.body.shape[0])
+        return inferer(view, lambda x: x)
+
+    fused = across_planes(NetworkInput.of(case, ["mr"], PATCHES), PLANES, infer)
+    assert counts == [10, 14, 12]
+    assert fused[0, 6:-6].numpy() == pytest.approx(mr[6:-6], abs=0.01)

@@ -19,8 +19,7 @@ ct_series: null                        # that of the CT,
 structure: null                        # and the name of the body in an RTSTRUCT (by default its EXTERNAL)
 device: auto                           # or cpu, cuda:0, ...
 precision: auto                        # or fp32, bf16
-num_workers: 1                         # threads that prepare batches ahead
-spare_cores: 0                         # that the network leaves to them
+num_workers: null                      # processes that prepare batches; null is one for each core
 cache_dir: null                        # keeps prepared cases for other runs; null deletes them at the end
 pretrained: null                       # a model.pt whose generator is the starting point
 fine_tuning_share: 0.1                 # of the learning rate, with a pretrained model
@@ -172,7 +171,6 @@ train:
     schedule: "@schedule"
     pretrained: "@pretrained"
     fine_tuning_share: "@fine_tuning_share"
-    spare_cores: "@spare_cores"
     batches:
       _target_: synthetic_ct.data.SliceBatches
       dataset: "@train#dataset"

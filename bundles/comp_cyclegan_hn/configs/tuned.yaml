@@ -1,10 +1,9 @@
 # Our own recipe for whatever scans there are: a small generator that looks in three planes.
 recipe: tuned.yaml
 max_minutes: 60
-max_epochs: 10000
+max_epochs: 1000  # ends a small cohort, or a fast machine, sooner
 batch_size: 4
 learning_rate: 5.0e-3
-spare_cores: 1
 freeze_batch_norm_after: 0.7
 spacing_mm: 1.0
 patch_size: [192, 160]
@@ -24,10 +23,11 @@ augmentation:
     max_turn_deg: 15
     max_stretch: 0.12
     max_bend_mm: 5
+  - {_target_: custom_transforms.RandMarrowd, prob: 0.25}
   - _target_: custom_transforms.RandMRContrastd
 artefacts:  # what scanners do to an MR, each to this share of the slices. The CT stays whole
   - {_target_: custom_transforms.RandShadingd, prob: 0.06}
-  - {_target_: custom_transforms.RandThickSlicesd, prob: 0.06}
+  - {_target_: custom_transforms.RandThickSlicesd, prob: 0.1}
   - {_target_: custom_transforms.RandStrayObjectd, prob: 0.06}
   - {_target_: custom_transforms.RandGhostsd, prob: 0.06}
   - {_target_: custom_transforms.RandWrapd, prob: 0.05}
@@ -65,4 +65,5 @@ method:
   generator: "@network_def"
   losses: "@losses"
   ct_scale: "@ct_scale"
+  unbiased: true
   optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}

@@ -1,10 +1,9 @@
 # Our own recipe: a small generator, augmentation, and a paired loss alone.
 recipe: tuned.yaml
 max_minutes: 60
-max_epochs: 10000
+max_epochs: 500  # ends a small cohort, or a fast machine, sooner
 batch_size: 8
 learning_rate: 5.0e-3
-spare_cores: 1
 freeze_batch_norm_after: 0.7
 spacing_mm: 1.63
 patch_size: [96, 96]
@@ -50,5 +49,6 @@ method:
   generator: "@network_def"
   losses: "@losses"
   ct_scale: "@ct_scale"
+  unbiased: true
   optimizer: {_target_: synthetic_ct.training.ConvMuon, _mode_: callable, lr: "@learning_rate", weight_decay: 0.05}
 schedule: {_target_: synthetic_ct.training.warm_cosine, _mode_: callable}

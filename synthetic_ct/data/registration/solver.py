@@ -4,7 +4,8 @@ Points and displacements are RAS millimetres. The transform maps a point of the 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.geometry.axial import AIR_HU, Axial
 from custom_transforms.geometry.grid import patient_grid, without_zeroed_back
 from custom_transforms.geometry.morphology import disc
-from custom_transforms.geometry.resampling import resample
+from custom_transforms.geometry.resampling import resample, slabs
 from custom_transforms.geometry.sampling import Sampler, points_of
 from custom_transforms.mr_body import mr_body
 from synthetic_ct.data.coverage import blank_slices
@@ -59,16 +60,22 @@ class _Level:
         self._random = torch.Generator().manual_seed(0)
 
     def draw(self, count: int) -> Tensor:
+        """One point from each of that many equal parts of the body, which are then read in order."""
+        shares = torch.rand(4, count, generator=self._random)
+        chosen = (torch.arange(count) + shares[0].double()).mul_(len(self.points) / count).long()
         # Off the voxel centres, or the grids' own alignment would attract the result.
-        points = self.points[torch.randint(len(self.points), (count,), generator=self._random)]
-        return points + (torch.rand(count, 3, generator=self._random) - 0.5) * self._jitter_mm
+        return self.points.T.index_select(1, chosen).addcmul_(shares[1:] - 0.5, self._jitter_mm[:, None]).T
 
     def information(self, in_mr: Tensor, in_ct: Tensor) -> Tensor:
         """Over the points that the CT covers, weighted by their share so that overlap pays."""
         covered = self.ct.covers(in_ct)
         if covered.sum() < 100:
             return in_ct.sum() * 0
-        shared = mutual_information(self.ct(in_ct)[0, covered], self.mr(in_mr)[0, covered], bins=_BINS)
+        kept = covered.nonzero()[:, 0]
+        values = (
+            image(points)[0].index_select(0, kept) for image, points in ((self.ct, in_ct), (self.mr, in_mr))
+        )
+        shared = mutual_information(*values, bins=_BINS)
         return shared * covered.float().mean().sqrt()
 
 
@@ -105,8 +112,8 @@ class Registration:
         """Bring an image from the CT's space onto a grid in the MR's. A mask stays a mask."""
         volume, plane = Sampler.of(image), points_of(np.ones((1, *shape[1:]), bool), affine)
         moved = np.empty((1, *shape), np.float32)
-        for index in range(shape[0]):
-            in_ct = self(plane + torch.tensor(index * affine[:3, 0], dtype=torch.float32))
+        for index, shifts in enumerate(self._shifts(affine, shape)):
+            in_ct = self._rigid(self._pose, plane + torch.tensor(index * affine[:3, 0]).float() + shifts)
             moved[0, index] = torch.where(volume.covers(in_ct), volume(in_ct)[0], fill).view(*shape[1:])
         return Axial(moved > 0.5 if image.voxels.dtype == bool else moved, affine)
 
@@ -124,8 +131,16 @@ class Registration:
         scanned = np.ones((1, *ct.shape), bool) & ~blank_slices(ct)[:, None, None]
         return self.move(Axial(scanned, ct.affine), affine, shape)
 
+    def _shifts(self, affine: np.ndarray, shape: Sequence[int]) -> Iterator[Tensor | float]:
+        """The field at each slice of a grid, which is far quicker than at as many loose points."""
+        if not self._field:
+            return repeat(0.0, shape[0])
+        field = Axial(self._field.voxels.numpy(), self._field.affine)
+        parts = slabs(field, affine, shape, reach=[np.inf] * 3, mode="linear")
+        return (plane.flatten(1).T for _, slab in parts for plane in slab.unbind(1))
+
     def _rigid(self, pose: Tensor, points: Tensor) -> Tensor:
-        return torch.addmm(self._centre + pose[:3], points - self._centre, self._turn(pose).T)
+        return torch.addmm((self._centre + pose[:3])[:, None], self._turn(pose), (points - self._centre).T).T
 
     @staticmethod
     def _turn(pose: Tensor) -> Tensor:

@@ -18,6 +18,8 @@ from synthetic_ct.evaluation.tolerances import Row
 SCORES = {
     "mae_hu": ("MAE (HU)", 1),
     "me_hu": ("ME, CT − sCT (HU)", 1),
+    "depth_me_mm": ("ME in water-equivalent depth (mm)", 2),
+    "depth_mae_mm": ("MAE in that depth (mm)", 2),
     "psnr_db": ("PSNR (dB)", 1),
     "ssim": ("SSIM", 3),
     "air_mae_hu": ("MAE in air (HU)", 1),

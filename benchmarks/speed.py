@@ -38,14 +38,18 @@ def forward_seconds(*, is_stock: bool) -> dict[str, float]:
     runtime = Runtime()
     sizes = (1, 2, 4, 8) if runtime.device.type == "cpu" else (16, 64)
 
-    def best(network: torch.nn.Module) -> float:
-        if is_stock:
-            as_stock(network).eval().to(runtime.device)
+    def of_batch(network: torch.nn.Module, size: int) -> float:
+        # Frozen afresh, since it lays its weights out for the first batch that it meets.
         run = (
             (lambda slices: network(slices.to(runtime.device)).cpu()) if is_stock else runtime.frozen(network)
         )
         with torch.inference_mode():
-            return min(seconds(lambda size=size: run(torch.rand(size, 1, 256, 256))) / size for size in sizes)
+            return seconds(lambda: run(torch.rand(size, 1, 256, 256)), repeats=2) / size
+
+    def best(network: torch.nn.Module) -> float:
+        if is_stock:
+            as_stock(network).eval().to(runtime.device)
+        return min(of_batch(network, size) for size in sizes)
 
     return {HEAD: best(ResidualUNet()), UNET: best(Pix2PixUNet())}
 

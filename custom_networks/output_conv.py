@@ -17,6 +17,10 @@ class OutputConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         if torch.jit.is_scripting():
             return self._conv_forward(input, self.weight, self.bias)
+        return self._in_fp32(input)
+
+    @torch.jit.unused
+    def _in_fp32(self, input: Tensor) -> Tensor:
         with torch.autocast(input.device.type, enabled=False):
             output = self._conv_forward(input.float(), self.weight, self.bias)
         if output.requires_grad and input.stride(1) == 1:

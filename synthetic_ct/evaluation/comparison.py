@@ -173,11 +173,7 @@ class Comparison:
             "ssim": metrics.ssim(self.reference, self.sct, self.scored),
             "invented_ml": self._ml(self._sct_outline & ~self.outline & self.covered),
         }
-        density = DensityTable()
-        shortfall = np.stack([density(ct) - density(sct) for ct, sct in zip(self.ct, self.sct, strict=True)])
-        scores["depth_me_mm"], scores["depth_mae_mm"] = metrics.depth_errors_mm(
-            shortfall * self.covered, self.scored, np.linalg.norm(self.affine[:3, :3], axis=0)
-        )
+        scores["depth_me_mm"], scores["depth_mae_mm"] = self._depth_errors_mm()
         if len(self.sct) > 2:
             scores["flicker_hu"] = metrics.roughness(self.sct, self.outline & self.covered)
             if self.has_ct:
@@ -210,6 +206,20 @@ class Comparison:
         return {
             f"water_{name}": score for name, score in scores.items() if not name.startswith(_NOT_OF_WATER)
         }
+
+    def _depth_errors_mm(self) -> tuple[float, float]:
+        """Each image counts within its own outline, as in a planning system."""
+        density = DensityTable()
+        shortfall = np.stack(
+            [
+                density(ct) * in_ct - density(sct) * in_sct
+                for ct, in_ct, sct, in_sct in zip(
+                    self.ct, self.outline, self.sct, self._sct_outline, strict=True
+                )
+            ]
+        )
+        spacing_mm = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return metrics.depth_errors_mm(shortfall * self.covered, self.scored, spacing_mm)
 
     @cached_property
     def _sct_outline(self) -> np.ndarray:

@@ -22,7 +22,7 @@ def reshape_back(sct: Axial, body: Axial, cut: Cut, head_shape: Profile) -> None
     if not (view := BackView.of(body)):
         return
     spacing_mm, face = sct.spacing_mm[::2], np.floor(cut.last_rows)
-    seen, drawn = skin_ends(body.voxels[0]), skin_ends(sct.voxels[0] > TISSUE_ABOVE_HU)
+    seen, drawn = skin_ends(body.voxels[0]), _skin_between_voxels(sct.voxels[0])
     # The skull may be too dark to count as body, so the cut's face is all that the scalp encloses.
     at_face = ndimage.binary_fill_holes(seen > face - 1) | (drawn > face + 2)
     at_face &= (drawn > face - 1) & cut.slices[:, None]
@@ -42,3 +42,13 @@ def reshape_back(sct: Axial, body: Axial, cut: Cut, head_shape: Profile) -> None
         source = np.where(moves, rows + (old / new - 1) * np.minimum(behind, new), rows).astype(np.float32)
         plane = np.ascontiguousarray(sct.voxels[0, index])
         sct.voxels[0, index] = cv2.remap(plane, columns, source, cv2.INTER_LINEAR, borderValue=(AIR_HU,))
+
+
+def _skin_between_voxels(hu: np.ndarray) -> np.ndarray:
+    """Whole voxels would stretch neighbouring columns by different amounts, and leave a comb."""
+    ends = skin_ends(hu > TISSUE_ABOVE_HU)
+    last = np.nan_to_num(ends).astype(int)[:, None]
+    inside, outside = (
+        np.take_along_axis(hu, rows.clip(max=hu.shape[1] - 1), axis=1)[:, 0] for rows in (last, last + 1)
+    )
+    return ends - 0.5 + ((inside - TISSUE_ABOVE_HU) / np.maximum(inside - outside, 1)).clip(0, 1)

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from torch.nn.functional import poisson_nll_loss
 
 from custom_transforms.base import require_number
-from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from synthetic_ct.data.batches import Batch
 from synthetic_ct.model.model import ERROR_UNIT_HU, CTScale
 from synthetic_ct.training.losses import Loss, Losses
@@ -22,7 +21,7 @@ class Paired(Method):
     Given the ``ct_scale``, a generator with an error map learns it too, at ``error_weight``.
 
     L1 is least at the median, which loses thin bone. With ``unbiased``, too little density costs 1 + tilt
-    times as much, and too much 1 − tilt times. The tilt is adjusted until the body's mean error is zero.
+    times as much, and too much 1 − tilt times. The tilt is adjusted until the mean error is zero.
     """
 
     in_words = "a paired loss, with no GAN"
@@ -59,8 +58,8 @@ class Paired(Method):
         output = where_covered(output, batch)
         sct = output[:, : self.ct_scale.channels] if self.ct_scale else output
         total, each = self.losses({"sct": sct, "ct": batch["ct"], "mr": batch["inputs"][:, :1]})
-        if self.unbiased and self.ct_scale:
-            total = total + self._tilted(total.detach(), sct, batch, self.ct_scale)
+        if self.unbiased:
+            total = total + self._tilted(total.detach(), sct, batch)
         if self.ct_scale and output.shape[1] > sct.shape[1]:
             # This loss is least at the mean error, and heeds large errors most, as an MAE does.
             error = self.ct_scale.error_hu(sct.detach(), batch["ct"]) / ERROR_UNIT_HU
@@ -70,24 +69,15 @@ class Paired(Method):
         self.descend(self.optimizers[0], total)
         return each
 
-    def _tilted(self, loss: Tensor, sct: Tensor, batch: Batch, scale: CTScale) -> Tensor:
+    def _tilted(self, loss: Tensor, sct: Tensor, batch: Batch) -> Tensor:
         shortfall = batch["ct"] - sct
         with torch.no_grad():
-            is_body = _enclosed(scale.to_hu(batch["ct"]) > TISSUE_ABOVE_HU)
-            in_body = shortfall * (is_body & (batch["uncovered"] == 0) & ~batch["lacks_ct"])
-            self.tilt += _TILT_RATE * in_body.sum() / in_body.abs().sum().clamp(min=1e-9)
+            # Not in the true body alone, which would count the skin that is missed and not what is added.
+            known = shortfall * ((batch["uncovered"] == 0) & ~batch["lacks_ct"])
+            self.tilt += _TILT_RATE * known.sum() / known.abs().sum().clamp(min=1e-9)
             self.tilt.clamp_(-_MOST_TILT, _MOST_TILT)
             as_l1 = loss / shortfall.abs().mean().clamp(min=1e-9)
         return self.tilt * as_l1 * shortfall.mean()
-
-
-def _enclosed(tissue: Tensor) -> Tensor:
-    """What has tissue on all four sides, as a sinus does."""
-    inside = torch.ones_like(tissue)
-    for axis in (-2, -1):
-        before = tissue.cumsum(axis, dtype=torch.int16)
-        inside &= tissue | ((before > 0) & (before < before.narrow(axis, -1, 1)))
-    return inside
 
 
 def _is_tissue_enough(output: Tensor, batch: Batch, scale: CTScale) -> Tensor:

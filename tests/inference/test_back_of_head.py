@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from custom_transforms.geometry.axial import AIR_HU, last_row
 from custom_transforms.geometry.overlap import dice
@@ -49,6 +50,16 @@ def test_a_ragged_back_takes_the_shape_that_the_rest_of_the_head_implies(shapes)
     assert dice(result[:, first:], body[:, first:]) > 0.94
     assert np.abs(np.diff(last_row(result)[36:48, 50], 2)).max() <= 2
     assert np.array_equal(result[:, :first], drawn[:, :first])
+
+
+def test_a_soft_back_stays_smooth_from_column_to_column(shapes):
+    body = head(100)
+    first, rows = last_row(body).max() - 11, np.arange(130)[:, None]
+    ends = ndimage.gaussian_filter(last_row(body).astype(float), (0, 3))[:, None] + 3
+    hu = np.where(rows < first, np.where(body, 0, AIR_HU), AIR_HU * ((rows - ends) / 6).clip(0, 1))
+    case = scan(body[:, :first]) | {"sct": image(hu.astype(np.int16), SPACING_MM)} | shape_cohort(shapes)
+    back = voxels(RestoreWhereCut()(case)["sct"])[38:46, first:, 38:62]
+    assert np.abs(np.diff((back - AIR_HU).sum(axis=1) / -AIR_HU, 2)).max() < 0.3
 
 
 def test_a_contour_or_a_scan_without_the_top_of_the_head_keeps_the_networks_back(shapes):

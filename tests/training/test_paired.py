@@ -16,7 +16,7 @@ def test_l1_learns_the_median_of_what_the_mr_cannot_tell_and_unbiased_its_mean(u
         generator=nn.Conv2d(1, 1, 1),
         losses=[Loss(name="paired", function=nn.L1Loss())],
         optimizer=partial(torch.optim.SGD, lr=0.03),
-        ct_scale=ScaleHUd(top=0.01),
+        ct_scale=ScaleHUd(),
         unbiased=unbiased,
     )
     uncovered = torch.zeros(1, 1, 64, 64)

@@ -31,7 +31,8 @@ _KEYWORDS = (
     *("PatientID", "PatientName", "PatientBirthDate", "DoseSummationType"),
 )
 _TAGS: list[BaseTag | int] = [Tag(keyword) for keyword in (*FRAME_TAGS, *_KEYWORDS)]
-_AFTER_PATIENT, _PIXELS = 0x00110000, 0x7FE00008  # tags
+_AFTER_PATIENT, _AFTER_IMAGE, _PIXELS = 0x00110000, 0x00290000, 0x7FE00008  # tags
+_SCANNING_SEQUENCE, _NUMBER_OF_FRAMES = 0x00180020, 0x00280008
 #: By whether the VR is implicit, and whether the bytes are little endian.
 _PLAIN_SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -49,10 +50,17 @@ def dicom_files(path: Path) -> Iterator[Path]:
 
 def read_header(file: Path, *, only_whose: bool = False) -> Dataset:
     """What sorting files into patients and series needs, or ``only_whose`` and what it is, which is quick."""
-    end = _AFTER_PATIENT if only_whose else _PIXELS
+    seen = set()
+
+    def is_past(tag: BaseTag, *_: object) -> bool:
+        seen.add(number := int(tag))
+        # The rest of a classic MR's header is mostly private sequences, which are slow to pass over.
+        is_classic_mr = _SCANNING_SEQUENCE in seen and _NUMBER_OF_FRAMES not in seen
+        return number >= (_AFTER_PATIENT if only_whose else _AFTER_IMAGE if is_classic_mr else _PIXELS)
+
     try:
         with file.open("rb") as stream:
-            header = read_partial(stream, lambda tag, *_: int(tag) >= end, force=True, specific_tags=_TAGS)
+            header = read_partial(stream, is_past, force=True, specific_tags=_TAGS)
         if not _class_uid(header):
             raise ValueError("it ends inside its header")
     except Exception as error:

@@ -1,8 +1,12 @@
 """Settings of the whole process. Our own commands make them; as a library, we leave them to the host."""
 
+import atexit
 import ctypes
+import gc
 import logging
+import os
 import platform
+import sys
 import warnings
 
 
@@ -13,6 +17,13 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 * 2**20)  # the most that every glibc accepts
         libc.mallopt(trim_threshold, 1024 * 2**20)
+
+
+def never_collect_imports() -> None:
+    """Or each collection, and the exit, would take seconds to walk through all that MONAI has imported."""
+    gc.freeze()
+    if "triton" in sys.modules:  # which would then end every command with a list of its leaks
+        atexit.register(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def quieten_libraries() -> None:

@@ -7,7 +7,6 @@ call stack. No other module depends on MONAI's internals.
 import ast
 import copy
 import difflib
-import gc
 import inspect
 import pydoc
 import re
@@ -24,7 +23,7 @@ from monai.utils import ensure_tuple
 
 from custom_transforms.base import steps_of
 from synthetic_ct.errors import InputError, causes, one_line, users_fault
-from synthetic_ct.process import keep_freed_memory, quieten_libraries
+from synthetic_ct.process import keep_freed_memory, never_collect_imports, quieten_libraries
 
 T = TypeVar("T")
 
@@ -123,7 +122,7 @@ def check_command() -> None:
         return
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _print_cause
-        gc.freeze()  # or each collection, and the exit, would walk through all that MONAI has imported
+        never_collect_imports()
         keep_freed_memory()
         quieten_libraries()
         _check_text_survived(sys.argv, command["override"])

@@ -14,7 +14,8 @@ import cv2
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-Task, Result = TypeVar("Task"), TypeVar("Result")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
 _CAN_FORK = sys.platform == "linux"  # elsewhere it is unsafe, or impossible

@@ -50,5 +50,5 @@ class RandMarrowd(KeyedTransform, Randomizable):
 def _marrow(hu: np.ndarray, pixel_mm: float, cortex_mm: float, densest_hu: float) -> np.ndarray:
     """The share of each pixel that is marrow."""
     depth = cv2.distanceTransform(np.greater(hu, _BONE_HU, order="C").view(np.uint8), cv2.DIST_L2, 3)
-    inside = (depth - np.float32(cortex_mm / pixel_mm)).clip(0, 1)
+    inside = (depth - np.float32(max(1, cortex_mm / pixel_mm))).clip(0, 1)  # coarse pixels too
     return cv2.GaussianBlur(inside * ((np.float32(densest_hu) - hu) / _FADE_HU).clip(0, 1), (3, 3), 0.6)

@@ -108,6 +108,7 @@ def test_its_unfinished_run_carries_on_with_its_weights_and_any_optimiser_that_i
 def test_its_run_says_so_if_the_recipe_has_changed_and_keeps_its_weights(tmp_path, capfd):
     seen = state_at_first_step(reopened("abdomen_tuned", tmp_path))
     stored = torch.load(RELEASED / "abdomen_tuned/checkpoint.pt")["method"]
+    assert abs(seen["weights"].pop("tilt")) < 0.01
     for name, weight in seen["weights"].items():
         assert torch.equal(weight[:4] if ".output." in name else weight, stored[name])
     assert "The recipe has changed since" in (log := capfd.readouterr().err)

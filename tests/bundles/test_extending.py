@@ -41,7 +41,7 @@ def test_the_manuals_example_adds_a_channel_a_loss_and_a_check(
     assert f"it reaches {qa['densest_hu']} HU, which is beyond our density table" in qa["reasons"]
     assert "Contrast(review_distance=6.0, fail_distance=7.0, trusted_distance=11.0)" in qa["checks"]
     assert EventAccumulator("RUN/tensorboard").Reload().Scalars("loss/edges")[-1].value > 0
-    assert all(name.startswith("generator.") for name in torch.load("RUN/checkpoint.pt")["method"])
+    assert {name.split(".")[0] for name in torch.load("RUN/checkpoint.pt")["method"]} == {"generator", "tilt"}
 
 
 def test_a_network_in_a_loss_passes_gradients_on_and_never_changes(head_cases, tmp_path):

@@ -1,5 +1,6 @@
 """Shapes whose geometry is known, and ways to store and run them."""
 
+import csv
 import os
 import shutil
 import subprocess
@@ -84,6 +85,10 @@ def rescored(model, target=None, **scores):
     training["validation"] = training["validation"] | scores if scores else {}
     torch.save(weights, target or model)
     return target or model
+
+
+def table(file):
+    return list(csv.DictReader(file.open()))
 
 
 def config_files(configs, bundle=HEAD):

@@ -58,9 +58,7 @@ class Artefact(KeyedTransform, Randomizable):
         data = dict(data)
         for key in self.key_iterator(data):
             mr = Axial.of(data[key])
-            slices = np.arange(mr.shape[0])
-            groups = [slices] if data.get("keep_3d") else slices[:, None]
-            if not (chosen := [group for group in groups if self.R.random() < self.prob]):
+            if not (chosen := chosen_slices(data, mr.shape[0], self.prob, self.R)):
                 continue
             names = [key, *channel_keys(data, key)]
             images = [Axial.of(data[name]).voxels.astype(np.float32) for name in names]
@@ -86,6 +84,13 @@ class Artefact(KeyedTransform, Randomizable):
         rng = np.random.default_rng(self.R.randint(2**31))
         real, imaginary = rng.standard_normal((2, *planes.shape), dtype=np.float32) * deviation
         return np.sqrt((planes + real) ** 2 + imaginary**2)
+
+
+def chosen_slices(data: Data, count: int, prob: float, random: np.random.RandomState) -> list[np.ndarray]:
+    """Groups of slices that are to change alike: single ones, or with ``keep_3d`` all or none."""
+    slices = np.arange(count)
+    groups = [slices] if data.get("keep_3d") else slices[:, None]
+    return [group for group in groups if random.random() < prob]
 
 
 def _tissue_signal(image: np.ndarray) -> float:

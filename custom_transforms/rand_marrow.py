@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from monai.transforms import Randomizable
 
+from custom_transforms.artefact import chosen_slices
 from custom_transforms.base import Data, KeyedTransform, Keys, channel_keys, require_number
 from custom_transforms.geometry.axial import Axial, on_grid_of
 from custom_transforms.mr_body import mr_body
@@ -32,9 +33,9 @@ class RandMarrowd(KeyedTransform, Randomizable):
         if data.get("kind", "pair") != "pair" or channel_keys(data):
             return data
         ct = Axial.of(data["ct"])
-        groups = [np.arange(ct.shape[0])] if data.get("keep_3d") else np.arange(ct.shape[0])[:, None]
-        chosen = [group for group in groups if self.R.random() < self.prob]
-        for key in self.key_iterator(data) if chosen else ():
+        if not (chosen := chosen_slices(data, ct.shape[0], self.prob, self.R)):
+            return data
+        for key in self.key_iterator(data):
             mr = Axial.of(data[key]).voxels.astype(np.float32)
             for group in chosen:
                 cortex_mm, densest_hu, brightness = self.R.uniform([1.0, 900, 0.5], [2.5, 1700, 1.1])

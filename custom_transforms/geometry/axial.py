@@ -104,10 +104,8 @@ class Axial:
 
 def on_grid_of(image: MetaTensor, axial_voxels: np.ndarray) -> MetaTensor:
     """Turn voxels that were computed from ``Axial.of(image)`` into an image stored as ``image`` is."""
-    result, device = (
-        Axial(axial_voxels, Axial.of(image).affine).image(order_of=image),
-        image.as_tensor().device,
-    )
+    result = Axial(axial_voxels, Axial.of(image).affine).image(order_of=image)
+    device = image.as_tensor().device
     return result if device.type == "cpu" else MetaTensor(result.as_tensor().to(device), affine=result.affine)
 
 

@@ -79,17 +79,19 @@ def slabs(
         )
         for axis in range(3)
     )
-    rows, columns = (_bands(weights, _BAND_VOXELS) for weights in (across_rows, across_columns))
-    same_rows, same_columns = _is_identity(across_rows), _is_identity(across_columns)
+    rows, columns = (
+        [] if _is_identity(weights) else _bands(weights, _BAND_VOXELS)
+        for weights in (across_rows, across_columns)
+    )
     for slices, needed, weights in _bands(across_slices, _SLAB_SLICES):
         slab = torch.from_numpy(np.subtract(source.voxels[:, needed], fill, dtype=np.float32, order="C"))
         slab = slab if _is_identity(weights) else (weights @ slab.flatten(2)).unflatten(2, slab.shape[2:])
-        if not same_columns:
+        if columns:
             lines = slab.flatten(0, 2)
             slab = torch.cat([lines[:, near] @ band.T for _, near, band in columns], 1).view(
                 *slab.shape[:3], -1
             )
-        if not same_rows:
+        if rows:
             slab = torch.cat([band @ slab[:, :, near] for _, near, band in rows], 2)
         yield slices, slab.add_(fill) if fill else slab
 

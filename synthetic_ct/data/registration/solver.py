@@ -69,9 +69,8 @@ class _Level:
     def information(self, in_mr: Tensor, in_ct: Tensor) -> Tensor:
         """Over the points that the CT covers, weighted by their share so that overlap pays."""
         covered = self.ct.covers(in_ct)
-        if covered.sum() < 100:
+        if len(kept := covered.nonzero()[:, 0]) < 100:
             return in_ct.sum() * 0
-        kept = covered.nonzero()[:, 0]
         values = (
             image(points)[0].index_select(0, kept) for image, points in ((self.ct, in_ct), (self.mr, in_mr))
         )

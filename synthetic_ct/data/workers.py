@@ -18,12 +18,15 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
+_STOPS = signal.SIGINT, signal.SIGTERM
 _CAN_FORK = sys.platform == "linux"  # elsewhere it is unsafe, or impossible
 
 
 def usual_workers(*, share_cores: bool) -> int:
     """One for each of the network's threads, or beside a GPU, for each of this rank's other cores."""
-    if share_cores or not _CAN_FORK:
+    if not _CAN_FORK:
+        return 0
+    if share_cores:
         return min(threads, _MOST_WORKERS) if (threads := torch.get_num_threads()) > 1 else 0
     cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return min(max(1, cores - 1), _MOST_WORKERS)
@@ -50,7 +53,9 @@ def in_workers(
     )
     threads = cv2.getNumThreads()
     cv2.setNumThreads(0)  # its threads do not survive a fork
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)  # some libraries start threads in a fork
     results = iter(loader)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     cv2.setNumThreads(threads)
     try:
         for task, result in zip(tasks, results, strict=True):
@@ -70,11 +75,9 @@ class _Attempts(Dataset):
 
 def _leave_signals_to_parent(_: int) -> None:
     """A terminal or a scheduler signals every process, and the parent must finish its step to save it."""
-    stops = signal.SIGINT, signal.SIGTERM
-    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
 
     def obey_parent() -> None:
-        while signal.sigwaitinfo(stops).si_pid != os.getppid():
+        while signal.sigwaitinfo(_STOPS).si_pid != os.getppid():
             pass
         os._exit(0)
 

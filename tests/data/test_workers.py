@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import subprocess
+import threading
 
 import pytest
 
@@ -23,7 +24,14 @@ def test_an_error_arrives_as_it_was_raised():
     assert isinstance(caught.value.__cause__, KeyError)
 
 
-def test_a_worker_outlives_the_signals_that_stop_a_run_and_ends_with_it():
+def test_a_worker_outlives_the_signals_that_stop_a_run_and_ends_with_it(monkeypatch):
+    def fork_with_threads(fork=os.fork):  # as ITK's pool does
+        if not (child := fork()):
+            for _ in range(4):
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+        return child
+
+    monkeypatch.setattr(os, "fork", fork_with_threads)
     results = in_workers(lambda _: os.getpid(), iter(range(9)), 1, ahead=1)
     worker = next(results)
     subprocess.run(f"kill -INT {worker}; kill -TERM {worker}", shell=True, check=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from custom_transforms.geometry.axial import Axial
-from custom_transforms.geometry.sampling import Sampler, points_of
+from custom_transforms.geometry.oblique import bands_of_rows, reached_columns
 
 Mode = Literal["average", "linear", "nearest"]
 
@@ -44,8 +44,8 @@ def resample(
             )
 
     result = np.empty((len(source.voxels), *shape), dtype)
-    for slices, slab in slabs(source, affine, shape, fill=fill, reach=reach, mode=mode):
-        result[:, slices] = slab.numpy() > 0.5 if result.dtype == bool else slab.numpy()
+    for place, slab in slabs(source, affine, shape, fill=fill, reach=reach, mode=mode):
+        result[place] = slab.numpy() > 0.5 if result.dtype == bool else slab.numpy()
     return Axial(result, affine)
 
 
@@ -57,20 +57,17 @@ def slabs(
     fill: float = 0.0,
     reach: Sequence[float] = (0.5, 0.5, 0.5),
     mode: Mode = "average",
-) -> Iterator[tuple[slice, Tensor]]:
-    """As ``resample``, a few slices at a time, for a result that need never be in memory whole."""
+) -> Iterator[tuple[tuple[slice, ...], Tensor]]:
+    """As ``resample``, in parts, each with its index, for a result that need never be in memory whole."""
     to_source = np.linalg.solve(source.affine, affine)
     rotation = to_source.copy()
     rotation[:, 3] = rotation[[0, 1, 2], [0, 1, 2]] = 0
     if _drift(rotation, shape) >= _SAME_PLACE_VOXELS:
-        sampler, plane = Sampler.of(source), points_of(np.ones((1, *shape[1:]), bool), affine)
-        for index in range(shape[0]):
-            points = plane + torch.tensor(index * affine[:3, 0], dtype=torch.float32)
-            values = sampler(points, "nearest" if mode == "nearest" else "bilinear")
-            yield (
-                slice(index, index + 1),
-                values.where(sampler.covers(points, tuple(reach)), fill).view(-1, 1, *shape[1:]),
-            )
+        first, last = reached_columns(to_source, source.shape, shape, reach)[..., None]
+        numbers = np.arange(shape[2], dtype=np.int16)
+        for some, band in bands_of_rows(source, to_source, shape, nearest=mode == "nearest"):
+            np.copyto(band, fill, where=(numbers < first[:, some]) | (numbers > last[:, some]))
+            yield np.s_[:, :, some], torch.from_numpy(band)
         return
 
     across_slices, across_rows, across_columns = (
@@ -93,7 +90,7 @@ def slabs(
             )
         if rows:
             slab = torch.cat([band @ slab[:, :, near] for _, near, band in rows], 2)
-        yield slices, slab.add_(fill) if fill else slab
+        yield np.s_[:, slices], slab.add_(fill) if fill else slab
 
 
 def _bands(weights: Tensor, size: int) -> list[tuple[slice, slice, Tensor]]:

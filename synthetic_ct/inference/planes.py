@@ -34,7 +34,7 @@ def across_planes(
     fused = torch.empty(len(outputs[0].voxels), *seen.body.shape)
     on_grid = (slabs(output, seen.body.affine, seen.body.shape, reach=_REACH) for output in outputs)
     for parts in zip(*on_grid, strict=True):
-        fused[:, parts[0][0]] = _fused([slab for _, slab in parts], [_WEIGHTS[plane] for plane in planes])
+        fused[parts[0][0]] = _fused([slab for _, slab in parts], [_WEIGHTS[plane] for plane in planes])
     return fused
 
 

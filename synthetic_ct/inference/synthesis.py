@@ -125,13 +125,13 @@ class Synthesizer:
         output, maps = self._outputs(inputs)
         hu = np.empty((1, *shape), np.int16)
         for some, slab in slabs(output, affine, shape, reach=_REACH):
-            hu[:, some] = self.model.ct_scale.to_hu(slab).round_().numpy()
+            hu[some] = self.model.ct_scale.to_hu(slab).round_().numpy()
         images = {"sct": hu} | {name: np.empty_like(hu) for name in maps}
         for name, image in maps.items():
             step = max(1, int(_MAP_MM / image.spacing_mm[1]))
             coarse = Axial(image.voxels[..., ::step, ::step], image.affine * [1, step, step, 1])
             for some, slab in slabs(coarse, affine, shape, reach=_REACH):
-                images[name][:, some] = slab.round_().clamp_(max=MAX_HU - AIR_HU).numpy()
+                images[name][some] = slab.round_().clamp_(max=MAX_HU - AIR_HU).numpy()
         return {name: Axial(voxels, affine).image() for name, voxels in images.items()}
 
     def _outputs(self, inputs: Data) -> tuple[Axial, dict[str, Axial]]:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -21,16 +22,29 @@ def test_every_orientation_has_one_axial_form_and_returns_from_it():
         assert np.allclose(back.affine, stored.affine)
 
 
-@pytest.mark.parametrize("turn_deg", [0, 20])
-def test_interpolation_matches_scipy(turn_deg):
+def test_interpolation_matches_scipy():
     source = axial(np.random.default_rng(0).random((12, 14, 16)), (2, 2, 2))
-    to_source = np.eye(4)
-    to_source[:3, :3] = Rotation.from_rotvec([turn_deg, turn_deg / 2, 0], degrees=True).as_matrix() * 0.7
-    to_source[:3, 3] = (3.2, 4.1, 3.3)
+    to_source = from_matvec(0.7 * np.eye(3), (3.2, 4.1, 3.3))
     expected = ndimage.affine_transform(source.voxels[0], to_source, output_shape=(5, 6, 7), order=1)
     assert resample(source, source.affine @ to_source, (5, 6, 7)).voxels[0] == pytest.approx(
         expected, abs=2e-3
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_at_any_angle_each_voxel_comes_from_its_own_place_or_is_fill(seed):
+    rng, shape, reach = np.random.default_rng(seed), (30, 70, 40), np.array([0.5, 1, 2])
+    source = Axial(np.indices((24, 50, 36), np.float32), np.diag([*rng.uniform(1, 2, 3), 1]))
+    turn, middle = Rotation.random(rng=rng).as_matrix(), (np.array(source.shape) - 1) / 2
+    affine = from_matvec(turn, source.position_mm(middle) - turn @ np.divide(shape, 2))
+    places = apply_affine(np.linalg.solve(source.affine, affine), np.moveaxis(np.indices(shape), 0, -1))
+    found = np.moveaxis(resample(source, affine, shape, fill=-9, reach=reach).voxels, 0, -1)
+    beyond = np.abs(places - middle) - middle
+    inside, outside = (beyond < -2).all(axis=-1), (beyond > reach + 0.001).any(axis=-1)
+    assert inside.any()
+    assert outside.any()
+    assert np.abs(found - places)[inside].max() < 0.04
+    assert np.array_equal((found == -9).all(axis=-1), outside)
 
 
 def test_shrinking_averages_fine_detail_away():

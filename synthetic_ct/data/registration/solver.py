@@ -10,6 +10,7 @@ from itertools import repeat
 import cv2
 import numpy as np
 import torch
+from nibabel.affines import from_matvec
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -17,7 +18,7 @@ from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.geometry.axial import AIR_HU, Axial
 from custom_transforms.geometry.grid import patient_grid, without_zeroed_back
 from custom_transforms.geometry.morphology import disc
-from custom_transforms.geometry.resampling import resample, slabs
+from custom_transforms.geometry.resampling import resample
 from custom_transforms.geometry.sampling import Sampler, points_of
 from custom_transforms.mr_body import mr_body
 from synthetic_ct.data.coverage import blank_slices
@@ -32,6 +33,7 @@ _START_STEP_MM = 12.0
 _KNOT_MM = 12.0
 _STIFFNESS = 0.6
 _BINS = 20
+_SLAB_SLICES = 16
 _INVERSE_STEPS = 12
 
 
@@ -133,10 +135,16 @@ class Registration:
     def _shifts(self, affine: np.ndarray, shape: Sequence[int]) -> Iterator[Tensor | float]:
         """The field at each slice of a grid, which is far quicker than at as many loose points."""
         if not self._field:
-            return repeat(0.0, shape[0])
+            yield from repeat(0.0, shape[0])
+            return
         field = Axial(self._field.voxels.numpy(), self._field.affine)
-        parts = slabs(field, affine, shape, reach=[np.inf] * 3, mode="linear")
-        return (plane.flatten(1).T for _, slab in parts for plane in slab.unbind(1))
+        for first in range(0, shape[0], _SLAB_SLICES):
+            slab = (
+                affine @ from_matvec(np.eye(3), [first, 0, 0]),
+                (min(_SLAB_SLICES, shape[0] - first), *shape[1:]),
+            )
+            shifts = resample(field, *slab, reach=[np.inf] * 3, mode="linear").voxels
+            yield from torch.from_numpy(shifts).flatten(2).permute(1, 2, 0)
 
     def _rigid(self, pose: Tensor, points: Tensor) -> Tensor:
         return torch.addmm((self._centre + pose[:3])[:, None], self._turn(pose), (points - self._centre).T).T

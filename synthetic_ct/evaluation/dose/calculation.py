@@ -125,7 +125,10 @@ class Calculation:
     @cached_property
     def _densities(self) -> dict[str, Axial]:
         water = Axial(np.full(self.body.voxels.shape, WATER_HU, np.int16), self.body.affine)
-        images = {"sCT": self.prediction.sct, "water": masked_ct(water, self.body)}
+        # The CT has lost the fade outside its skin, so the sCT must too, or its points would lie deeper.
+        sct = self.prediction.sct
+        sct = masked_ct(sct, Axial(outline_of(sct.voxels[0])[None], sct.affine))
+        images = {"sCT": sct, "water": masked_ct(water, self.body)}
         if self.has_ct:
             images["CT"] = ct = self.anatomy
             if levels := self.prediction.levels:

@@ -14,6 +14,8 @@ from synthetic_ct.data.scans import scan_of
 from synthetic_ct.data.survey import fingerprint
 
 _AIR_ROUND_MM = 20.0
+_LEAST_SHARE = 0.1  # of the slices that is kept, however plain they are
+_AROUND = np.ones((3, 3), np.uint8)
 
 
 def read_ct_alone(case: Case, *, skin_mm: float) -> Data:
@@ -31,6 +33,23 @@ def read_ct_alone(case: Case, *, skin_mm: float) -> Data:
     facts: Data = {"name": case.name, "kind": "ct", "channels": case.choices.channels}
     facts |= {"fingerprints": [fingerprint(raw)]}
     return facts | {key: Axial(voxels[box], affine).image() for key, voxels in images.items()}
+
+
+def detail_in(ct: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """The strength of the edges of bone and air under the skin of a slice. Air is 0 in ``ct``."""
+    inside = cv2.erode(np.greater(body, 0, order="C").view(np.uint8), _AROUND).view(bool)
+    water = max(float(np.median(ct[inside])), 1e-3) if inside.any() else 1.0
+    density = np.divide(ct, water, dtype=np.float32, order="C").clip(max=2)
+    return cv2.morphologyEx(density, cv2.MORPH_GRADIENT, _AROUND) ** 2 * inside
+
+
+def telling_slices(ct: Axial, body: Axial, usable: np.ndarray) -> np.ndarray:
+    """Thin out the ``usable`` slices, in proportion to how little detail they have."""
+    detail = np.array(
+        [detail_in(*planes).sum() for planes in zip(ct.voxels[0] - AIR_HU, body.voxels[0], strict=True)]
+    )
+    shares = usable * (detail / max(detail[usable].max(), 1e-9)).clip(min=_LEAST_SHARE)
+    return np.diff(np.ceil(shares.cumsum()), prepend=0) > 0
 
 
 def painted(case: Data, painting: RandPaintMRd) -> Data:

@@ -1,4 +1,4 @@
-"""What an MR with no CT says of that CT: where the body ends, and that whatever has signal is not air."""
+"""What an MR with no CT says of that CT: where the body ends."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,6 @@ from custom_transforms.ct_body import TISSUE_ABOVE_HU
 from custom_transforms.geometry.axial import AIR_HU, Axial, last_row
 from custom_transforms.geometry.cut import Cut
 from custom_transforms.geometry.morphology import disc
-from custom_transforms.mr_body import tissue_threshold
 from synthetic_ct.data.case import Case
 from synthetic_ct.data.contours import extended_shape
 from synthetic_ct.data.survey import fingerprint
@@ -32,10 +31,11 @@ def with_outline_as_truth(scan: Data, case: Case) -> Data:
     return scan | facts | {key: Axial(voxels, mr.affine).image() for key, voxels in images.items()}
 
 
-def with_dark_uncovered(case: Data) -> Data:
-    """What is dark under the skin may be bone or air, and so teaches nothing, except at the back.
+def with_inside_uncovered(case: Data) -> Data:
+    """Under the skin, an MR alone teaches nothing but that the back of the head is solid.
 
-    There it is bone. Were that left free, a restored head would hear only from those that end sooner.
+    It can show that a voxel is tissue, but never that it is air, and so would teach to fill every sinus.
+    Were the back left free too, a restored head would hear only from those that end sooner.
     """
     mr, body, uncovered = (Axial.of(case[key]) for key in ("mr", "body", "uncovered"))
     skin = disc(_SKIN_MM, *mr.spacing_mm[1:])
@@ -44,5 +44,5 @@ def with_dark_uncovered(case: Data) -> Data:
         solid_from = last_row(body.voxels[0]).max(axis=1) - _SOLID_BACK_MM / mr.spacing_mm[1]
         deep *= np.arange(mr.shape[1])[:, None] < solid_from[:, None, None]
     unknown = uncovered.voxels.copy()
-    unknown[:, :, : mr.shape[1]] |= deep.view(bool) & (mr.voxels < tissue_threshold(mr.voxels[0]))
+    unknown[:, :, : mr.shape[1]] |= deep.view(bool)
     return case | {"uncovered": Axial(unknown, mr.affine).image()}

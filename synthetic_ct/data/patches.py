@@ -70,13 +70,12 @@ class Patches:
         return list(product(_starts(row, height, self.size[0]), _starts(column, width, self.size[1])))
 
     def drawn(
-        self, body: np.ndarray, row_mm: float, rng: np.random.Generator, *, wanted: np.ndarray
+        self, body: np.ndarray, row_mm: float, rng: np.random.Generator, *, wanted: np.ndarray, focus: float
     ) -> tuple[int, ...]:
-        """One of the ``corners``, most often one whose patch holds much of what is ``wanted``."""
+        """One of the ``corners``, by the sum of what is ``wanted`` in its patch to the power ``focus``."""
         corners = self.corners(body, row_mm) or [(0, 0)]  # a cut can take the whole of a small slice
-        weights = np.sqrt(
-            [1 + np.count_nonzero(wanted[self.overlap(each, body.shape)[0]]) for each in corners]
-        )
+        amounts = [wanted[self.overlap(each, body.shape)[0]].sum(dtype=float) for each in corners]
+        weights = np.add(amounts, 1) ** focus
         return corners[rng.choice(len(corners), p=weights / weights.sum())]
 
     def overlap(self, corner: Sequence[int], shape: Sequence[int]) -> tuple[tuple, tuple]:

@@ -22,10 +22,10 @@ from custom_transforms.geometry.grid import planes_of
 from custom_transforms.geometry.resampling import resample
 from synthetic_ct.data.case import Case
 from synthetic_ct.data.cohort import case_profile, training_cohort
-from synthetic_ct.data.ct_alone import painted, read_ct_alone
+from synthetic_ct.data.ct_alone import detail_in, painted, read_ct_alone, telling_slices
 from synthetic_ct.data.head_shape import shape_of
 from synthetic_ct.data.kinds import KINDS, kind_of
-from synthetic_ct.data.mr_alone import with_dark_uncovered
+from synthetic_ct.data.mr_alone import with_inside_uncovered
 from synthetic_ct.data.network_input import NetworkInput, on_grid_of_mr
 from synthetic_ct.data.patches import Patches
 from synthetic_ct.data.prepared import PreparedPairs
@@ -43,6 +43,7 @@ _STACK_SLICES = 16
 _WHOLE_STACK_SLICES = 64  # more, to share out the cost of transforming a whole volume
 _MIN_SHARE_IN_CT = 0.5  # of the MR's body in a slice; less means that the CT ends there
 _MAX_SHARE_UNCOVERED = 0.02  # in a slice that counts as complete
+_FOCUS = {"pair": 0.5, "mr": 0.5, "ct": 2.0}  # of patches on the body, on a cut, and on bone and air
 _USES = {"pair": "the CT", "mr": "the outline, and what a cut has taken", "ct": "the CT, from painted MRs"}
 _SIDES = {"pair": "both sides", "mr": "the MR side", "ct": "the CT side"}
 
@@ -163,14 +164,13 @@ class SliceDataset(PreparedPairs):
             for key, names in groups.items()
             if key in data
         }
-        lacks_ct = np.full((1, 1, 1), stack.case.facts["kind"] == "mr")
-        wanted = seen.body.voxels[0]
-        if lacks_ct and "truncated_region" in data:
-            wanted = on_grid_of_mr(data, "truncated_region")[0] & (images["ct"][0] > 0)
-        samples = []
+        kind, samples = stack.case.facts["kind"], []
+        lacks_ct = np.full((1, 1, 1), kind == "mr")
+        cut = on_grid_of_mr(data, "truncated_region")[0] if lacks_ct and "truncated_region" in data else None
         for index in indices:
-            body = seen.body.voxels[0, index]
-            corner = self.patches.drawn(body, seen.body.spacing_mm[1], rng, wanted=wanted[index])
+            body, ct = seen.body.voxels[0, index], images["ct"][0, index]
+            wanted = detail_in(ct, body) if kind == "ct" else body if cut is None else cut[index] & (ct > 0)
+            corner = self.patches.drawn(body, seen.body.spacing_mm[1], rng, wanted=wanted, focus=_FOCUS[kind])
             sample = {
                 key: self.patches.extract(image[:, index], corner, key == "uncovered" and self.edges_unknown)
                 for key, image in images.items()
@@ -212,7 +212,7 @@ class SliceDataset(PreparedPairs):
             if head_cut(pair).slices.any() and self.complete_only:
                 return {"slices": {}, "fingerprints": [], "patient_hashes": []}
         profile = case_profile(scan, kind) | {"head_shape": self.with_head_shape and shape_of(scan)}
-        pair = with_dark_uncovered(pair) if kind == "mr" and not self.complete_only else pair
+        pair = with_inside_uncovered(pair) if kind == "mr" and not self.complete_only else pair
         # Coarser pixels are stored as they are, and refined a few slices at a time.
         spacing_mm = max(self.grid.spacing_mm, round(Axial.of(pair["mr"]).spacing_mm[1:].min(), 4))
         # The survey is of the complete MR, so nothing that sees a truncated one may have it.
@@ -243,6 +243,12 @@ class SliceDataset(PreparedPairs):
             if plane == "coronal" and data["kind"] == "mr":  # it shows nothing of a cut
                 continue
             slices[plane] = Axial(shared[None, usable], mr.affine).turned(plane).voxels[0].any(axis=(1, 2))
+        if data["kind"] == "ct" and len(usable) > 1:
+            ct = Axial.of(data["ct"])
+            slices = {
+                plane: telling_slices(ct.turned(plane), in_ct.turned(plane), slices[plane])
+                for plane in slices
+            }
         left_out = uncovered.voxels | (~usable & (areas > 0))[:, None, None]
         return {
             "slices": {plane: np.flatnonzero(chosen).tolist() for plane, chosen in slices.items()},

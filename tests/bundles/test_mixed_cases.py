@@ -74,14 +74,14 @@ def test_each_kind_gets_its_share_and_the_run_says_so(cases, tmp_path):
         HEAD, ["train", "tuned"], dataset_dir=cases, output_dir=tmp_path, **SETTINGS
     ).trainer.batches
     assert batches.dataset.prepare() == []
-    # 2 × √9 pairs, 2 × √1 MR and √3 CTs
+    # 2 × √9 pairs, 2 × √1 MR and 1.5 × √3 CTs
     alone, pairs, cts = batches.dataset.uses()
     assert alone.startswith("1 case(s) with an MR alone teach the outline")
-    assert alone.endswith("21% of the samples (axial, sagittal)")
-    assert pairs.endswith("62% of the samples (axial, coronal, sagittal)")
-    assert cts.startswith("3 case(s) with a CT alone teach the CT, from painted MRs, in 18%")
+    assert alone.endswith("19% of the samples (axial, sagittal)")
+    assert pairs.endswith("57% of the samples (axial, coronal, sagittal)")
+    assert cts.startswith("3 case(s) with a CT alone teach the CT, from painted MRs, in 25%")
     lacks_ct = torch.cat([batch["lacks_ct"] for batch in islice(batches.after(0), 150)])
-    assert lacks_ct.float().mean() == pytest.approx(0.21, abs=0.03)
+    assert lacks_ct.float().mean() == pytest.approx(0.19, abs=0.03)
 
 
 def test_the_published_methods_name_the_cases_that_they_cannot_use(cases, tmp_path):

@@ -37,7 +37,7 @@ artefacts:  # what scanners do to an MR, each to this share of the slices. The C
 preprocessing:
   - _target_: custom_transforms.MRBodyMaskd
   - {_target_: custom_transforms.PercentileMRd, percentile: 99.5, margin_mm: 20.0}
-patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", neighbours_mm: "@neighbours_mm", margin_mm: 30.0, grow: true, mirror: true}
+patches: {_target_: synthetic_ct.data.Patches, size: "@patch_size", neighbours_mm: "@neighbours_mm", margin_mm: 30.0, grow: true}
 skin_mm: $2.0 if @out_channels == 1 else 0.0  # six levels would round the fade up to tissue
 
 losses:

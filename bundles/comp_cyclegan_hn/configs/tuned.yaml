@@ -11,7 +11,7 @@ widths: [32, 48, 64, 96, 128]
 neighbours_mm: []  # the slices below and above that the network also sees, such as [-3, 3]
 planes: [axial, coronal, sagittal]
 with_head_shape: true
-kinds: {pair: 2.0, mr: 2.0, ct: 1.0}
+kinds: {pair: 2.0, mr: 2.0, ct: 1.5}
 truncation_mm: [2.0, 38.0]
 needs_alignment: true
 complete_only: false  # the CT behind a real cut is as good a target as any

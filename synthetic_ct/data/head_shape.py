@@ -25,7 +25,7 @@ _STEP_MM = 4.0  # between the points that are used
 _SKIN_ERROR_MM = 2.0
 _LEAST_HEADS = 10
 #: Of each weight: how far any head may be from a sphere, and how far from all the heads of a cohort.
-_ANY_MM, _UNSEEN_MM = (size_mm / (1 + (_ORDERS**2).sum(axis=0) / 4) for size_mm in (10.0, 4.0))
+_ANY_MM, _UNSEEN_MM = (size_mm / (1 + (_ORDERS**2).sum(axis=0) / 4) for size_mm in (10.0, 3.0))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from custom_transforms.geometry.cut import Cut
 from synthetic_ct.data.head_shape import BackView, skin_ends
 from synthetic_ct.data.profile import Profile
 
-_SMOOTHING_MM = 3.0
-_NETWORK_SHARE = 0.4  # in the depth; it sees the brain and skull, which an outline does not
+_SMOOTHING_MM = 4.5
+_NETWORK_SHARE = 0.3  # in the depth; it sees the brain and skull, which an outline does not
 _FADE_MM = 15.0  # from the shape's depth to the network's, where the shape ends at the neck
 
 

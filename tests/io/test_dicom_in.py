@@ -151,6 +151,11 @@ def test_a_ct_whose_spacing_varies_is_resampled_from_its_true_positions(tmp_path
     assert voxels(read(tmp_path, "ct")) == pytest.approx(ramp, abs=1e-3)
 
 
+def test_a_classic_mr_keeps_its_rescale_though_its_header_is_read_in_part(tmp_path):
+    write_series(MR, tmp_path / "mr", ScanningSequence="GR", RescaleSlope=2, RescaleIntercept=0)
+    assert_same(read(tmp_path), 2 * MR)
+
+
 def test_a_tilted_gantry_shears_the_grid(tmp_path):
     sheared = MR - 500
     sheared.affine[1, 0] = 0.8

@@ -38,7 +38,7 @@ class _Draw(NamedTuple):
 
 @dataclass(kw_only=True)
 class SliceBatches:
-    """Shuffled batches. An epoch draws no slice twice, and depends on ``seed`` and its number alone.
+    """Shuffled batches. An epoch prepares no slice twice, and depends on ``seed`` and its number alone.
 
     Each batch has ``inputs``, ``ct``, ``uncovered`` and ``lacks_ct``, and may have ``complete_mr`` and
     ``contour``. With ``unpaired``, the MR is a real one and the CT comes from a slice that is drawn

@@ -57,6 +57,7 @@ class SliceDataset(PreparedPairs):
 
     ``complete_only`` leaves out MRs that the scanner cut off, and slices that one scan shows in part.
     ``end_slices`` are left out at each end. With ``edges_unknown``, nothing is taught beyond the image.
+    With several ``patches_per_slice``, an epoch makes as many samples from fewer slices.
     """
 
     inputs: Sequence[str]
@@ -70,9 +71,11 @@ class SliceDataset(PreparedPairs):
     complete_only: bool = False
     end_slices: int = 0
     edges_unknown: bool = False
+    patches_per_slice: int = 1
 
     def __post_init__(self) -> None:
         require_number("end_slices", self.end_slices, low=0)
+        require_number("patches_per_slice", self.patches_per_slice, low=1, high=16)
         if "axial" not in self.planes or not set(self.planes) <= set(PLANES):
             raise InputError(f"planes must list axial, and may add coronal and sagittal, not {self.planes!r}")
         if not isinstance(self.kinds, Mapping) or not set(self.kinds) <= set(KINDS):
@@ -141,9 +144,10 @@ class SliceDataset(PreparedPairs):
         }
         drawn = []
         for stack in (self._stacks[number] for number in rng.permutation(len(self._stacks))):
-            if count := min(left.get(kind := stack.case.facts["kind"], 0), len(stack.usable)):
+            usable = np.repeat(stack.usable, int(self.patches_per_slice))
+            if count := min(left.get(kind := stack.case.facts["kind"], 0), len(usable)):
                 left[kind] -= count
-                drawn.append(stack._replace(usable=sorted(rng.permutation(stack.usable)[:count].tolist())))
+                drawn.append(stack._replace(usable=sorted(rng.permutation(usable)[:count].tolist())))
         return drawn
 
     def samples(self, stack: SparseStack, rng: np.random.Generator) -> list[Sample]:

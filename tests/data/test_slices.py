@@ -82,6 +82,13 @@ def test_an_epoch_has_each_slice_once_and_the_next_has_new_cuts(head_cases):
     )
 
 
+def test_several_patches_a_slice_fill_an_epoch_from_fewer_slices(head_cases):
+    batches = batches_of(head_cases, **{"train#dataset#patches_per_slice": 3})
+    stacks = batches.dataset.stacks(np.random.default_rng(0))
+    assert sum(len(stack.usable) for stack in stacks) == len(epoch(batches)["ct"]) == len(batches.dataset)
+    assert sum(len(set(stack.usable)) for stack in stacks) < 0.45 * len(batches.dataset)
+
+
 @pytest.mark.parametrize("unpaired", [False, True])
 def test_each_contour_goes_with_its_own_image(head_cases, unpaired):
     drawn = epoch(batches_of(head_cases, "contour", unpaired=unpaired))
@@ -178,6 +185,7 @@ def test_training_and_inference_give_a_network_the_same_neighbours(tmp_path):
         "end_slices": 0,
         "neighbours_mm": [-6, 3],
         "batch_size": 4,
+        "patches_per_slice": 1,
     }
     workflow = open_workflow(
         "unet_abdomen_sct",

@@ -36,6 +36,7 @@ levels_hu: [-1024, -800, -600, 0, 200, 600]
 level_weights: [1, 1, 1, 1, 2, 2]      # in the cross-entropy; equal weights miss bone, and bias the image low
 end_slices: 5                          # left out of training at each end, where the MR is distorted
 edges_unknown: false                   # teach nothing beyond the image, where the body may go on
+patches_per_slice: 1                   # that are drawn from each slice once it is prepared
 planes: [axial]                        # those that the network learns, and then predicts in
 kinds: {pair: 1.0}                     # of case that are taken, with their weights: pair, mr and ct
 skin_mm: 0.0                           # how far outside the body the target keeps its fade into air
@@ -119,6 +120,7 @@ train:
     patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"
     edges_unknown: "@edges_unknown"
+    patches_per_slice: "@patches_per_slice"
     inputs: "@inputs"
     grid: "@grid"
     planes: "@planes"

@@ -10,6 +10,7 @@ patch_size: [96, 96]
 widths: [32, 48, 64, 96, 128]
 neighbours_mm: [-6, -3, 3, 6]  # the slices below and above that the network also sees
 edges_unknown: true
+patches_per_slice: 3  # since a whole slice takes longer to prepare than a patch does to learn
 kinds: {pair: 1.5, mr: 0.0, ct: 1.0}
 sequence: any  # what the MRs will be, for cases with a CT alone: t1, t1_fat_suppressed, t2, balanced, dixon or any
 

@@ -31,6 +31,7 @@ patch_size: [256, 256]                 # rows (front to back) and columns
 widths: [64, 128, 256, 512, 512, 512, 512, 512]  # of the U-Net's levels
 end_slices: 5                          # left out of training at each end, where the MR is distorted
 edges_unknown: false                   # teach nothing beyond the image, where the body may go on
+patches_per_slice: 1                   # that are drawn from each slice once it is prepared
 planes: [axial]                        # those that the network learns, and then predicts in
 kinds: {pair: 1.0}                     # of case that are taken, with their weights: pair, mr and ct
 skin_mm: 0.0                           # how far outside the body the target keeps its fade into air
@@ -108,6 +109,7 @@ train:
     patient_pattern: "@patient_pattern"
     end_slices: "@end_slices"
     edges_unknown: "@edges_unknown"
+    patches_per_slice: "@patches_per_slice"
     inputs: "@inputs"
     grid: "@grid"
     planes: "@planes"

@@ -18,7 +18,7 @@ OF_THE_HEAD = {
     "setup_error",
     "per_slice",
 }
-OF_THE_ABDOMEN = {"end_slices", "edges_unknown"}
+OF_THE_ABDOMEN = {"end_slices", "edges_unknown", "patches_per_slice"}
 
 
 def text_of(bundle, config):

@@ -19,26 +19,25 @@ class Sampler:
         scaled = 2 * np.linalg.inv(affine)[:3] / size[:, None]
         scaled[:, 3] += 1 / size - 1
         self._to_unit = torch.tensor(scaled[::-1].copy(), dtype=torch.float32)
-        self._unit_per_voxel = torch.tensor(2 / size[::-1], dtype=torch.float32)
+        self._limits = torch.tensor(1 + 0.002 / size[::-1, None], dtype=torch.float32)  # for rounding
 
     @classmethod
     def of(cls, image: Axial) -> "Sampler":
         return cls(torch.from_numpy(np.ascontiguousarray(image.voxels, dtype=np.float32)), image.affine)
 
-    def __call__(self, points: Tensor, mode: str = "bilinear") -> Tensor:
+    def __call__(self, points: Tensor) -> Tensor:
         """Values as (channel, point)."""
         # grid_sample runs in parallel over its batch alone, and its gradient for the voxels is per item.
         threads = 1 if self.voxels.requires_grad else torch.get_num_threads()
         grid = F.pad(self._unit(points), (0, -len(points) % threads)).T
         batch = self.voxels.expand(threads, *self.voxels.shape)
         grid = grid.view(threads, 1, 1, len(grid) // threads, 3)
-        values = F.grid_sample(batch, grid, mode, padding_mode="border", align_corners=False)
+        values = F.grid_sample(batch, grid, padding_mode="border", align_corners=False)
         return values.transpose(0, 1).flatten(1)[:, : len(points)]
 
-    def covers(self, points: Tensor, reach: tuple[float, ...] = (0.5, 0.5, 0.5)) -> Tensor:
-        """Whether each point is within ``reach`` voxels of the outermost centres, along each axis."""
-        limit = 1 + (torch.tensor(reach[::-1]) - 0.499) * self._unit_per_voxel
-        return self._unit(points.detach()).abs_().sub_(limit[:, None]).amax(dim=0) <= 0
+    def covers(self, points: Tensor) -> Tensor:
+        """Whether each point is inside the image's outer faces."""
+        return self._unit(points.detach()).abs_().sub_(self._limits).amax(dim=0) <= 0
 
     def _unit(self, points: Tensor) -> Tensor:
         """As (axis, point), since rows of three leave the vector units idle."""

@@ -168,13 +168,16 @@ class SliceDataset(PreparedPairs):
             for key, names in groups.items()
             if key in data
         }
-        kind, samples = stack.case.facts["kind"], []
+        kind, bodies, ct = stack.case.facts["kind"], seen.body.voxels[0], images["ct"][0]
         lacks_ct = np.full((1, 1, 1), kind == "mr")
-        cut = on_grid_of_mr(data, "truncated_region")[0] if lacks_ct and "truncated_region" in data else None
+        wanted: Any = bodies
+        if kind == "ct":
+            wanted = {index: detail_in(ct[index], bodies[index]) for index in set(indices)}
+        elif lacks_ct and "truncated_region" in data:
+            wanted = on_grid_of_mr(data, "truncated_region")[0] & (ct > 0)
+        samples, row_mm = [], seen.body.spacing_mm[1]
         for index in indices:
-            body, ct = seen.body.voxels[0, index], images["ct"][0, index]
-            wanted = detail_in(ct, body) if kind == "ct" else body if cut is None else cut[index] & (ct > 0)
-            corner = self.patches.drawn(body, seen.body.spacing_mm[1], rng, wanted=wanted, focus=_FOCUS[kind])
+            corner = self.patches.drawn(bodies[index], row_mm, rng, wanted=wanted[index], focus=_FOCUS[kind])
             sample = {
                 key: self.patches.extract(image[:, index], corner, key == "uncovered" and self.edges_unknown)
                 for key, image in images.items()
